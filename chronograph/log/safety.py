@@ -1,0 +1,36 @@
+"""Whether a graph's topics would keep its history."""
+
+from chronograph.log.protocol import TopicInfo
+from chronograph.log.stored import StoredGraph
+from chronograph.model.errors import UnsafeTopics
+from chronograph.wire.topics import TopicSpec
+
+
+def problems(spec: TopicSpec, info: TopicInfo | None) -> list[str]:
+    """What is wrong with one topic, each with its cure."""
+    if info is None:
+        return [f"{spec.name} is missing; restore it, or delete the graph's other topics to start afresh"]
+    found = []
+    if info.partitions != spec.partitions:
+        found.append(
+            f"{spec.name} has {info.partitions} partitions, but the graph was created with {spec.partitions}, "
+            "and its vertices are placed by that count"
+        )
+    for setting, wanted in spec.required.items():
+        actual = info.config.get(setting, wanted)
+        if int(actual) < int(wanted) if setting == "max.message.bytes" else actual != wanted:
+            found.append(f"{spec.name} has {setting}={actual}; set {setting}={wanted}")
+    if spec.record and info.replicas >= 3 and info.config.get("min.insync.replicas") == "1":
+        found.append(f"{spec.name} has min.insync.replicas=1, so one disk can lose a commit; set min.insync.replicas=2")
+    return found
+
+
+def require_safe(graph: StoredGraph) -> None:
+    """Refuse topics that would lose history. Topics that hold none are created again if they are missing."""
+    specs = graph.topics.specs(graph.partitions)
+    infos = graph.log.describe(graph.topics.all)
+    if missing := [spec for spec in specs if not spec.record and spec.name not in infos]:
+        graph.log.create(missing)
+        infos = graph.log.describe(graph.topics.all)
+    if found := [problem for spec in specs for problem in problems(spec, infos.get(spec.name))]:
+        raise UnsafeTopics(f"the graph {graph.name!r} cannot run safely on its topics:\n  " + "\n  ".join(found))

@@ -1,0 +1,99 @@
+"""A graph as it stands in a log: its identity, its topics and the entries of its `meta` topic."""
+
+import threading
+import uuid
+from typing import Any
+
+import msgspec
+
+from chronograph.log.protocol import Log
+from chronograph.log.reading import read
+from chronograph.model.errors import LogDamaged, NotFound, UnsafeTopics
+from chronograph.wire.avro import FORMAT, check_format
+from chronograph.wire.records import Outgoing, Place
+from chronograph.wire.topics import Topics
+
+_IDENTITY = "identity"
+KINDS = "kinds"
+"""The entry that maps each kind to the JSON Schema of its state, or to None. A graph that never had code lacks it."""
+
+
+class Identity(msgspec.Struct):
+    format: int
+    uuid: str
+    partitions: int
+
+
+class StoredGraph:
+    def __init__(self, log: Log, name: str, create_with: int | None = None) -> None:
+        """Open a graph. If it does not exist, create it with that many partitions, or raise `NotFound`."""
+        self.log = log
+        self.name = name
+        self.topics = Topics(name)
+        self._entries: dict[str, Any] = {}
+        self._position = 0
+        self._lock = threading.Lock()
+        if not (log.describe([self.topics.meta]) and _IDENTITY in self.entries()):
+            if create_with is None:
+                raise self._not_found()
+            self._create(create_with)
+        check_format(self._entries[_IDENTITY]["format"], f"the graph {name!r}")
+        identity = msgspec.convert(self._entries[_IDENTITY], Identity)
+        self.uuid = identity.uuid
+        self.partitions = identity.partitions
+
+    def places(self, topic: str) -> list[Place]:
+        """The partitions of one of the sharded topics."""
+        return [(topic, shard) for shard in range(self.partitions)]
+
+    def entries(self) -> dict[str, Any]:
+        """The current entries of `meta`. The last write of a key counts, except for the identity."""
+        place = self.topics.meta, 0
+        with self._lock:
+            end = self.log.bounds([place])[place].end
+            for record in read(self.log, {place: (self._position, end)}):
+                try:
+                    key, value = (record.key() or b"").decode(), msgspec.json.decode(record.value() or b"null")
+                except (UnicodeDecodeError, msgspec.DecodeError) as error:
+                    raise LogDamaged(f"{place[0]} has an unreadable record at offset {record.offset()}") from error
+                if key == _IDENTITY:
+                    self._entries.setdefault(key, value)  # Of two that create a graph at once, the first wins.
+                elif value is None:
+                    self._entries.pop(key, None)
+                else:
+                    self._entries[key] = value
+            self._position = end
+            return dict(self._entries)
+
+    def put(self, key: str, value: Any) -> None:
+        """Set an entry of `meta` to a JSON value, or delete it with None."""
+        self.log.write([Outgoing(self.topics.meta, 0, msgspec.json.encode(value), key.encode())])
+
+    def publish_kinds(self, schemas: dict[str, Any]) -> None:
+        """Record the kinds of the code that runs the graph. Kinds that it no longer has keep their last schema."""
+        known = self.entries().get(KINDS, {})
+        merged = known | msgspec.json.decode(msgspec.json.encode(schemas))
+        if merged != known:
+            self.put(KINDS, merged)
+
+    def _not_found(self) -> NotFound:
+        others = sorted(name.removesuffix(".epochs") for name in self.log.topic_names() if name.endswith(".epochs"))
+        hint = f"it has {', '.join(others)}" if others else "check the URL, or start a worker or send a command first"
+        return NotFound(f"there is no graph named {self.name!r} at {self.log.address}; {hint}")
+
+    def _create(self, partitions: int) -> None:
+        log, topics = self.log, self.topics
+        # Whoever makes `commands` first fixes the count: an operator, or another process that is creating the graph.
+        log.create([spec for spec in topics.specs(partitions) if spec.name == topics.commands])
+        partitions = log.describe([topics.commands])[topics.commands].partitions
+        log.create(topics.specs(partitions))
+        used = any(bounds.end for bounds in log.bounds([(topics.events, 0), (topics.epochs, 0)]).values())
+        if _IDENTITY in self.entries():
+            return
+        if used:
+            raise UnsafeTopics(
+                f"{topics.meta} is empty, but other topics of {self.name!r} hold records; "
+                f"restore it, or delete all of the topics {self.name}.* to start afresh"
+            )
+        self.put(_IDENTITY, Identity(FORMAT, uuid.uuid4().hex, partitions))
+        self.entries()

@@ -1,0 +1,37 @@
+"""Addresses (`kind/key`) and the other short texts that name things."""
+
+import reprlib
+
+from chronograph.model.errors import InvalidValue
+from chronograph.model.limits import ADDRESS_BYTES_MAX
+
+
+def check_text(text: object, what: str) -> bytes:
+    """Return `text` as UTF-8, or refuse it as a name."""
+    if not isinstance(text, str):
+        raise InvalidValue(f"{what} must be text, not {type(text).__name__} {reprlib.repr(text)}; pass it through str()")
+    try:
+        encoded = text.encode()
+    except UnicodeEncodeError:
+        raise InvalidValue(f"{what} {reprlib.repr(text)} holds a lone surrogate, which UTF-8 cannot store") from None
+    if len(encoded) > ADDRESS_BYTES_MAX:
+        raise InvalidValue(
+            f"{what} {reprlib.repr(text)} is {len(encoded):,} bytes long; the limit is {ADDRESS_BYTES_MAX:,}"
+        )
+    return encoded
+
+
+def check_address(address: str) -> bytes:
+    """Return `address` as UTF-8, or refuse it."""
+    encoded = check_text(address, "the address")
+    if address.find("/") < 1:
+        raise InvalidValue(f"the address {reprlib.repr(address)} has no kind; write it as kind/key, like account/alice")
+    return encoded
+
+
+def kind_of(address: str) -> str:
+    return address.partition("/")[0]
+
+
+def key_of(address: str) -> str:
+    return address.partition("/")[2]

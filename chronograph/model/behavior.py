@@ -1,0 +1,87 @@
+"""A behaviour: the user's function, and the decoders that its annotations ask for."""
+
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any, Union, get_args, get_origin, get_type_hints
+
+import msgspec
+
+from chronograph.model import values
+from chronograph.model.errors import DefinitionError, NotFound
+from chronograph.model.types import Message, State
+
+_JSON_TYPES = frozenset({dict, list, str, int, float, bool})
+
+
+class Behavior(msgspec.Struct, eq=False):
+    name: str
+    function: Callable[[Any, Any], object]
+    state_type: Any = dict
+    decode_state: values.Decode = values.decoder(dict)
+    decode_message: values.Decode = values.decode
+    accepts: frozenset[type] = _JSON_TYPES
+    """A message that is already decoded as one of these types needs no second decoding."""
+
+    @property
+    def typed(self) -> bool:
+        return isinstance(self.state_type, type) and issubclass(self.state_type, State)
+
+
+class UnknownKind(NotFound):
+    """A message went to a kind with no behaviour."""
+
+
+def absent(name: str, known: Callable[[], str]) -> Behavior:
+    """Stand in for a behaviour that the code lacks. Built-in commands work on such a vertex; messages fail."""
+
+    def refuse(v: Any, msg: Any) -> None:
+        raise UnknownKind(f"the kind {name!r} has no behaviour; this graph has {known()}")
+
+    return Behavior(name, refuse)
+
+
+def from_function(function: Callable[..., object], name: str) -> Behavior:
+    state_type, message_type = _annotations(function, name)
+    behavior = Behavior(name, function, state_type)
+    if not (behavior.typed or (get_origin(state_type) or state_type) is dict):
+        raise DefinitionError(f"the state of {name!r} is {state_type!r}; make it a subclass of cg.State, or a dict")
+    try:
+        behavior.decode_state = values.decoder(state_type)
+        if message_type is not Any:
+            behavior.decode_message, behavior.accepts = _message_decoder(message_type)
+    except (TypeError, NameError) as error:
+        raise DefinitionError(f"the types of {name!r} cannot be read from JSON: {error}") from None
+    try:
+        behavior.decode_state(b"{}")
+    except msgspec.ValidationError as error:
+        raise DefinitionError(
+            f"the first message to {name!r} finds an empty state, so each of its fields needs a default: {error}"
+        ) from None
+    return behavior
+
+
+def _annotations(function: Callable[..., object], name: str) -> tuple[Any, Any]:
+    lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    if any(test(function) for test in lazy):
+        raise DefinitionError(f"the behaviour {name!r} must be a plain function: a step neither awaits nor yields")
+    try:
+        vertex, message = inspect.signature(function).bind(None, None).arguments
+    except (TypeError, ValueError):
+        raise DefinitionError(f"the behaviour {name!r} must take two arguments, (v, msg)") from None
+    try:
+        hints = get_type_hints(function, include_extras=True)
+    except NameError as error:
+        raise DefinitionError(f"the annotations of {name!r} must name types defined above it in its module: {error}") from None
+    (state_type,) = get_args(hints.get(vertex)) or (Any,)
+    return dict if state_type is Any else state_type, hints.get(message, Any)
+
+
+class _NeverSent(Message, tag="\x00"):
+    """msgspec lets the tag of a lone struct be left out. In a union with this one it is required."""
+
+
+def _message_decoder(annotation: Any) -> tuple[values.Decode, frozenset[type]]:
+    members = get_args(annotation) if get_origin(annotation) in (Union, types.UnionType) else (annotation,)
+    messages = frozenset(member for member in members if isinstance(member, type) and issubclass(member, Message))
+    return values.decoder(annotation | _NeverSent if messages else annotation), messages

@@ -1,0 +1,22 @@
+"""The stated limits. Past one, the command or step is refused at once."""
+
+from typing import Final
+
+MIB: Final = 1024 * 1024
+
+ADDRESS_BYTES_MAX: Final = 8192
+"""Also the limit on labels, table keys, ids and the names of tables and timers."""
+
+VALUE_BYTES_MAX: Final = MIB
+"""One message, state, table value, set of edge properties or reply, as JSON."""
+
+DEPTH_MAX: Final = 100
+"""Levels of nested objects and arrays in a value."""
+
+SHALLOW_BYTES: Final = 2 * DEPTH_MAX
+"""JSON of at most this length can break neither limit on values, so hot paths skip the check."""
+
+STEP_BYTES_MAX: Final = 256 * MIB
+"""All that one step sends, links, emits and writes to tables."""
+
+PARTITIONS_MAX: Final = 512

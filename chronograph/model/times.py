@@ -1,0 +1,54 @@
+"""Times rest as microseconds since 1970 in UTC. Users see aware datetimes."""
+
+import re
+import reprlib
+from datetime import UTC, datetime, timedelta
+
+from chronograph.model.errors import InvalidValue
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+MICROS_MIN = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+MICROS_MAX = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+
+
+def to_datetime(micros: int) -> datetime:
+    return _EPOCH + timedelta(0, 0, micros)
+
+
+def check_micros(micros: int) -> int:
+    if not MICROS_MIN <= micros <= MICROS_MAX:
+        raise InvalidValue(f"the time {micros // 1000} ms after 1970 lies outside the years 1 to 9999")
+    return micros
+
+
+def to_micros(time: datetime | str) -> int:
+    """Convert a datetime or ISO 8601 text. A time without a zone is UTC."""
+    if isinstance(time, str):
+        try:
+            time = datetime.fromisoformat(time)
+        except ValueError:
+            raise InvalidValue(f"{reprlib.repr(time)} is not an ISO 8601 time, like 2024-05-01T12:00:00Z") from None
+    if not isinstance(time, datetime):
+        raise InvalidValue(
+            f"a time must be a datetime or ISO 8601 text, not {type(time).__name__}; "
+            "for epoch seconds use datetime.fromtimestamp(seconds, UTC)"
+        )
+    if time.tzinfo is None:
+        time = time.replace(tzinfo=UTC)
+    return check_micros((time - _EPOCH) // _MICROSECOND)
+
+
+def parse_time(text: str) -> int:
+    """Read ISO 8601, or epoch milliseconds."""
+    if re.fullmatch(r"-?[0-9]{1,18}", text):
+        return check_micros(int(text) * 1000)
+    return to_micros(text)
+
+
+def duration_micros(duration: timedelta | float) -> int:
+    """Convert a timedelta or a number of seconds."""
+    try:
+        return (duration if isinstance(duration, timedelta) else timedelta(seconds=duration)) // _MICROSECOND
+    except (TypeError, ValueError, OverflowError):
+        raise InvalidValue(f"a duration must be a timedelta or seconds, not {reprlib.repr(duration)}") from None

@@ -1,0 +1,1 @@
+"""What travels in the topics, and how it is encoded. Imports only the model."""

@@ -1,0 +1,159 @@
+"""Commands: one record each in the `commands` topic, from any producer."""
+
+from typing import Any, Final
+
+import msgspec
+
+from chronograph.model import values
+from chronograph.model.addresses import check_address, check_text
+from chronograph.model.errors import InvalidValue
+from chronograph.model.limits import ADDRESS_BYTES_MAX
+from chronograph.model.times import check_micros, parse_time, to_datetime
+from chronograph.model.types import Builtin, Link, Put, Unlink
+from chronograph.wire.messages import Options, Row
+from chronograph.wire.records import Record
+
+PREFIX: Final = "chronograph-"
+KIND: Final = PREFIX + "kind"
+TIME: Final = PREFIX + "time"
+ID: Final = PREFIX + "id"
+OP: Final = PREFIX + "op"
+REPLY: Final = PREFIX + "reply"
+SENDER: Final = PREFIX + "sender"
+CLOSE: Final = PREFIX + "close"
+"""A record with this header is no command: it closes every epoch up to that number on its partition."""
+
+OPS: Final = ("put", "link", "unlink", "remove", "spawn", "get")
+
+
+class Unreadable(InvalidValue):
+    """A record that is no command. `cause` is the sort of failure, for its dead letter."""
+
+    def __init__(self, message: str, cause: str = "unreadable") -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+def pack(msg: Any) -> tuple[bytes, str | None]:
+    """A message or a built-in command as JSON, and its op."""
+    if not isinstance(msg, Builtin):
+        return values.dump(msg, "the message"), None
+    if isinstance(msg, Put):
+        return pack_object(msg.fields, "the fields"), msg.op
+    if isinstance(msg, Link | Unlink):
+        check_address(msg.target)
+        check_text(msg.label, "the label")
+    if isinstance(msg, Link) and msg.props is not None:
+        pack_object(msg.props, "the properties")
+    return values.check_json(values.encode(msg), "the command"), msg.op
+
+
+def pack_object(fields: Any, what: str) -> bytes:
+    data = values.dump(fields, what)
+    if not data.startswith(b"{"):
+        raise InvalidValue(f"{what} must be a dict, not a {type(fields).__name__}")
+    return data
+
+
+def time_header(micros: int) -> tuple[str, bytes]:
+    return TIME, to_datetime(micros).isoformat().encode()
+
+
+def option_headers(options: Options) -> list[tuple[str, bytes]]:
+    sender = options.sender and f"{options.sender[1]} {options.sender[0]}"
+    named = (OP, options.op), (REPLY, options.reply), (ID, options.id), (SENDER, sender)
+    return [(name, text.encode()) for name, text in named if text is not None]
+
+
+def own_headers(record: Record) -> dict[str, bytes]:
+    """The headers that mean something to us, each cut to just over the longest that would be valid."""
+    try:
+        headers = record.headers() or ()
+    except (UnicodeDecodeError, SystemError):  # confluent-kafka cannot list headers whose names are not UTF-8.
+        raise Unreadable("a header's name is not UTF-8") from None
+    return {
+        name: value[: 2 * ADDRESS_BYTES_MAX]
+        for name, value in headers
+        if value is not None and name in (KIND, TIME, ID, OP, REPLY, SENDER, CLOSE)
+    }
+
+
+def read_command(record: Record) -> Row | int:
+    """A record as a row, or the number of the epoch that it closes.
+
+    Whether the value is valid JSON shows when its vertex decodes it, so that it is parsed only once.
+    """
+    try:
+        headers = {name: _text(value, f"the header {name}") for name, value in own_headers(record).items()}
+        if CLOSE in headers:
+            return _number(headers[CLOSE], CLOSE)
+        target = _target(record.key(), headers.pop(KIND, None))
+        time = parse_time(headers.pop(TIME)) if TIME in headers else check_micros(record.timestamp()[1] * 1000)
+        options = _options(headers) if headers else None
+        return target, _body(record.value(), options), time, None, record.offset(), options
+    except Unreadable:
+        raise
+    except InvalidValue as error:
+        raise Unreadable(str(error)) from None
+
+
+def _text(data: bytes, what: str) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        raise Unreadable(f"{what} is not UTF-8: {error.reason} at byte {error.start}") from None
+
+
+def _number(text: str, name: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise Unreadable(f"the header {name} must hold a whole number, not {text[:40]!r}")
+    return int(text)
+
+
+def _target(key: bytes | None, kind: str | None) -> str:
+    if key is None or not (key or kind):
+        raise Unreadable("the record has no key; give it the vertex's address, like account/alice", "missing key")
+    target = _text(key, "the key")
+    if kind is not None:
+        if "/" in kind:
+            raise Unreadable(f"the header {KIND} must hold a kind, with no slash, not {kind[:40]!r}")
+        target = f"{kind}/{target}"
+    check_address(target)
+    return target
+
+
+def _body(value: bytes | None, options: Options | None) -> bytes:
+    if not value:
+        if options and options.op == "remove":
+            return b"{}"
+        raise Unreadable("the record has no value; give it a message as JSON")
+    try:
+        values.check_json(value, "the message")
+    except InvalidValue as error:
+        raise Unreadable(str(error), "over a limit") from None
+    if not value.isascii():
+        _text(value, "the value")
+    return value
+
+
+def _options(headers: dict[str, str]) -> Options:
+    options = Options(headers.get(OP), headers.get(REPLY), headers.get(ID))
+    if options.op is not None and options.op not in OPS:
+        raise Unreadable(f"the header {OP} must be one of {', '.join(OPS)}, not {options.op[:40]!r}")
+    for name in (ID, REPLY):
+        if name in headers:
+            check_text(headers[name], f"the header {name}")
+    if SENDER in headers:
+        version, _, sender = headers[SENDER].partition(" ")
+        check_address(sender)
+        options.sender = sender, _number(version, SENDER)
+    return options
+
+
+def json_error(body: bytes) -> str | None:
+    """Why `body` is not JSON, if it is not."""
+    try:
+        values.decode(body)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        return f"the value is not valid JSON: {error}"
+    return None

@@ -1,0 +1,87 @@
+"""Messages on their way to a vertex, in memory and in the `messages` topic."""
+
+from collections.abc import Iterator
+from typing import Any, Final
+
+import msgspec
+
+from chronograph.model.limits import MIB
+from chronograph.wire.avro import Schema
+
+_SCHEMA = Schema("messages")
+_PARCEL_BYTES = 2 * MIB
+
+CONTROL: Final = -1
+"""The epoch of progress reports, which are numbered like messages but belong to no vertex."""
+
+Row = tuple[str, bytes, int, str | None, int, Any]
+"""(target, JSON, event time, sender, cause, extra), as a tuple because that is the cheapest thing to make.
+
+`cause` is the sender's version or, with no sender, the command's offset. `extra` is None, the row's `Options`, or a
+private decoded copy of the message, which saves a receiver in the same process from decoding it again.
+"""
+
+
+class Options(msgspec.Struct, omit_defaults=True, gc=False):
+    """What sets a row apart from a plain message."""
+
+    op: str | None = None
+    reply: str | None = None
+    """The token under which a client waits for the answer."""
+    id: str | None = None
+    sender: tuple[str, int] | None = None
+    """For a dead letter sent again: the address and version of its first sender."""
+    timer: str | None = None
+
+
+class Parcel(msgspec.Struct):
+    """Consecutive messages of one epoch from one shard to another."""
+
+    source: int
+    first: int
+    epoch: int
+    clock: int
+    rows: list[Row]
+
+    @property
+    def end(self) -> int:
+        return self.first + len(self.rows)
+
+    def encode(self) -> Iterator[bytes]:
+        """As one record or, where that would be too large, as several."""
+        vertex, command, time, sender, cause, extras = zip(*self.rows, strict=True)
+        options = {index: extra for index, extra in enumerate(extras) if type(extra) is Options}
+        columns = {"vertex": vertex, "time": time, "sender": sender, "cause": cause, "options": options}
+        fields: dict[str, Any] = {name: msgspec.json.encode(column) for name, column in columns.items()}
+        size = sum(map(len, fields.values())) + sum(map(len, command)) + 5 * len(command)
+        if size > _PARCEL_BYTES and len(self.rows) > 1:
+            share = max(1, len(self.rows) * _PARCEL_BYTES * 3 // (4 * size))
+            for start in range(0, len(self.rows), share):
+                rows = self.rows[start : start + share]
+                yield from Parcel(self.source, self.first + start, self.epoch, self.clock, rows).encode()
+            return
+        fields["command"] = msgspec.msgpack.encode(command)
+        head = {"source": self.source, "first": self.first, "count": len(self.rows)}
+        yield _SCHEMA.encode({**head, "epoch": self.epoch, "clock": self.clock, **fields})
+
+
+class PackedParcel:
+    """A record of `messages` whose rows are not yet decoded: most that a worker reads back, it has already."""
+
+    def __init__(self, data: bytes | None) -> None:
+        self._fields = _SCHEMA.decode(data)
+        self.source: int = self._fields["source"]
+        self.first: int = self._fields["first"]
+        self.end: int = self.first + self._fields["count"]
+
+    def unpack(self) -> Parcel:
+        fields = self._fields
+        vertex, time, sender, cause = (msgspec.json.decode(fields[name]) for name in ("vertex", "time", "sender", "cause"))
+        extras: list[Options | None] = [None] * len(vertex)
+        for index, options in _read_options(fields["options"]).items():
+            extras[index] = options
+        rows = list(zip(vertex, msgspec.msgpack.decode(fields["command"]), time, sender, cause, extras, strict=True))
+        return Parcel(self.source, self.first, fields["epoch"], fields["clock"], rows)
+
+
+_read_options = msgspec.json.Decoder(dict[int, Options]).decode

@@ -1,0 +1,32 @@
+"""What workers tell clients, in the `replies` topic."""
+
+from typing import Final
+
+import msgspec
+from msgspec import Raw
+
+COMPLETION: Final = b"epoch"
+"""The key of a `Completion`. A `Reply`'s key is the token that its request brought."""
+
+
+class Reply(msgspec.Struct, omit_defaults=True):
+    shard: int
+    steps: int
+    """A snapshot that shows what this reply saw holds at least so many of the shard's steps."""
+    value: Raw = Raw(b"null")
+    error: str | None = None
+
+
+class Completion(msgspec.Struct):
+    """Every epoch up to this one is complete, within so many steps of each shard."""
+
+    epoch: int
+    steps: list[int]
+
+
+class Live(msgspec.Struct, array_like=True):
+    """One vertex in the answer to a `get`. The answer is a list of these, or null if it would be too large."""
+
+    behavior: str
+    state: Raw
+    tables: dict[str, dict[str, Raw]] = {}

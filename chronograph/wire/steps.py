@@ -1,0 +1,198 @@
+"""Blocks of steps: the `events` topic. One block is one shard's share of one batch."""
+
+from collections.abc import Iterator
+from typing import Final, Literal
+
+import msgspec
+from msgspec import Raw
+
+from chronograph.model.errors import LogDamaged
+from chronograph.wire.avro import Schema
+from chronograph.wire.parts import Joiner
+from chronograph.wire.records import Record
+
+_SCHEMA = Schema("steps")
+
+NO_COPY: Final = b"null"
+"""In the state column: the step failed, changed a large state by a patch, or left a vertex not alive."""
+REMOVED: Final = b"false"
+"""In the state column: the step removed the vertex, with its tables, edges and timers."""
+
+SMALL_STATE_BYTES: Final = 1024
+"""A step that leaves a state of at most this size always logs a copy of it."""
+
+
+class Ledger(msgspec.Struct):
+    """A shard's counters. Those in its last block say where the next owner goes on."""
+
+    sent: list[int]
+    """Messages sent to each shard."""
+    handled: list[int]
+    """Messages handled from each shard."""
+    blocks: int = 0
+    """Blocks written, so this block's number from 1."""
+    steps: int = 0
+    clock: int = 0
+    """Hybrid logical clock in nanoseconds: at least the last step's."""
+    commands: int = 0
+    """The next offset to read in `commands`."""
+    messages: int = 0
+    """Every message below this offset of `messages` is handled."""
+    closed: int = -1
+    """The last closed epoch."""
+    owed: dict[int, dict[int, int]] = {}
+    """By epoch and target shard, `sent` as of that epoch's last message, until it is reported to the coordinator."""
+
+
+class Progress(msgspec.Struct):
+    """What the coordinator knows from each shard's latest report."""
+
+    closed: list[int]
+    steps: list[int]
+    handled: list[list[int]]
+    """By target, then source."""
+    waiting: list[tuple[int, int, int, int]] = []
+    """(epoch, source, target, count): the epoch is open until the target has handled that many from the source."""
+    complete: int = -1
+
+
+class TableEvent(msgspec.Struct, array_like=True, gc=False):
+    """One JSON Patch operation at `/table/key`. With no key it adds the empty table."""
+
+    op: Literal["add", "replace", "remove"]
+    table: str
+    key: str | None
+    value: Raw = Raw(b"null")
+
+
+class TimerEvent(msgspec.Struct, array_like=True, gc=False):
+    """With no due time, the timer fired or was cancelled."""
+
+    name: str
+    due: int | None = None
+    message: Raw = Raw(b"null")
+
+
+class Seen(msgspec.Struct, array_like=True, gc=False):
+    """A command's id, remembered so that a repeat is dropped and gets the same reply."""
+
+    id: str
+    until: int
+    reply: Raw = Raw(b"null")
+
+
+class Change(msgspec.Struct, omit_defaults=True):
+    """What a step did beyond its columns. Most steps have none."""
+
+    step: int
+    """The step's index in its block."""
+    op: str | None = None
+    """put, link, unlink, remove, spawn or timer; None for a plain message."""
+    error: str | None = None
+    """Set if the step failed. It then used up a version, and the timer that caused it, and did nothing else."""
+    behavior: str | None = None
+    """The behaviour it became. Until then, and again after a removal, a vertex has its kind's."""
+    patch: Raw = Raw()
+    """The minimal JSON Patch from the previous state, whenever that or the new one is large."""
+    tables: list[TableEvent] = []
+    timers: list[TimerEvent] = []
+    seen: Seen | None = None
+
+
+class Turn(msgspec.Struct, array_like=True, gc=False):
+    """Consecutive steps of one epoch. The first has this clock, and each next one a nanosecond more."""
+
+    count: int
+    clock: int
+    epoch: int
+
+
+class StepBlock(msgspec.Struct):
+    """A block with its columns still encoded, so that a reader decodes only those it needs.
+
+    `schemas/steps.avsc` describes each. `command`, `state` and `edge_props` hold one value a line.
+    """
+
+    ledger: Ledger
+    batch: list[tuple[int, int]]
+    turns: list[Turn]
+    vertex: bytes
+    version: bytes
+    time: bytes
+    sender: bytes
+    cause: bytes
+    source: bytes
+    command: bytes
+    state: bytes
+    edge_step: bytes
+    edge_target: bytes
+    edge_label: bytes
+    edge_count: bytes
+    edge_time: bytes
+    edge_props: bytes
+    changes: bytes
+    progress: Progress | None
+
+    @property
+    def count(self) -> int:
+        return sum(turn.count for turn in self.turns)
+
+    def read_changes(self) -> list[Change]:
+        return _read_changes(self.changes)
+
+    def encode(self) -> bytes:
+        fields = msgspec.structs.asdict(self)
+        for name in _PARSED:
+            fields[name] = msgspec.json.encode(fields[name])
+        return _SCHEMA.encode(fields)
+
+    @classmethod
+    def decode(cls, data: bytes) -> "StepBlock":
+        fields = _SCHEMA.decode(data)
+        try:
+            for name, read in _PARSED.items():
+                fields[name] = read(fields[name])
+        except msgspec.DecodeError as error:
+            raise LogDamaged(f"a block of steps cannot be read: {error}") from error
+        return cls(**fields)
+
+
+_read_changes = msgspec.json.Decoder(list[Change]).decode
+_PARSED = {
+    "ledger": msgspec.json.Decoder(Ledger).decode,
+    "batch": msgspec.json.Decoder(list[tuple[int, int]]).decode,
+    "turns": msgspec.json.Decoder(list[Turn]).decode,
+    "progress": msgspec.json.Decoder(Progress | None).decode,
+}
+
+
+class BlockStream:
+    """Turns one partition of `events` into blocks, and checks that none is missing or doubled.
+
+    `blocks` and `offset` say where the last whole block ended, and so where a later stream can start.
+    """
+
+    def __init__(self, blocks: int = 0, offset: int = 0) -> None:
+        self.blocks = blocks
+        self.offset = offset
+        self._joiner = Joiner()
+
+    def add(self, record: Record) -> StepBlock | None:
+        data = self._joiner.add(record)
+        if data is None:
+            return None
+        block = StepBlock.decode(data)
+        if block.ledger.blocks != self.blocks + 1:
+            raise LogDamaged(
+                f"{record.topic()} partition {record.partition()} has block {block.ledger.blocks} at offset "
+                f"{record.offset()}, where block {self.blocks + 1} belongs; restore the topic from a backup"
+            )
+        self.blocks += 1
+        self.offset = record.offset() + 1
+        return block
+
+
+def step_epochs(block: StepBlock) -> Iterator[int]:
+    """The epoch of each step."""
+    for turn in block.turns:
+        yield from [turn.epoch] * turn.count

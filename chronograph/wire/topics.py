@@ -1,0 +1,48 @@
+"""A graph's topics, as `topics/graph.toml` defines them."""
+
+import tomllib
+
+import msgspec
+
+from chronograph.wire.resources import read_resource
+
+_DEFINITIONS = tomllib.loads(read_resource("topics/graph.toml"))
+
+
+class TopicSpec(msgspec.Struct, frozen=True):
+    name: str
+    purpose: str
+    partitions: int
+    config: dict[str, str]
+    record: bool
+    """Whether it belongs to the system of record."""
+    required: dict[str, str]
+    """The settings without which history would be lost."""
+
+
+class Topics:
+    """The names of one graph's topics."""
+
+    def __init__(self, graph: str) -> None:
+        self.graph = graph
+        self.commands = f"{graph}.commands"
+        self.messages = f"{graph}.messages"
+        self.events = f"{graph}.events"
+        self.dead_letters = f"{graph}.dead-letters"
+        self.meta = f"{graph}.meta"
+        self.epochs = f"{graph}.epochs"
+        self.checkpoints = f"{graph}.checkpoints"
+        self.attempts = f"{graph}.attempts"
+        self.requests = f"{graph}.requests"
+        self.replies = f"{graph}.replies"
+        self.all = frozenset(f"{graph}.{role}" for role in _DEFINITIONS["topics"])
+
+    def specs(self, shards: int) -> list[TopicSpec]:
+        specs = []
+        for role, topic in _DEFINITIONS["topics"].items():
+            record = topic.get("record", False)
+            required = _DEFINITIONS["every"] | (_DEFINITIONS["record"] if record else {})
+            partitions = shards if topic.get("sharded") else 1
+            config = required | topic.get("config", {})
+            specs.append(TopicSpec(f"{self.graph}.{role}", topic["purpose"], partitions, config, record, required))
+        return specs
