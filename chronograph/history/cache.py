@@ -1,0 +1,179 @@
+"""The copy of a graph's `events`: kept up with the log, shared through a folder, and mended when it is found damaged.
+
+The log is the truth and the folder is a hint. A chain of segments is believed once its last block is found in the log,
+byte for byte; a file is believed while it matches its checksum. All else is copied again.
+"""
+
+import threading
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from typing import Final, TypeVar
+
+from chronograph.history.cut import Mark, Position
+from chronograph.history.extent import Extent
+from chronograph.history.files import Damaged
+from chronograph.history.folder import Folder, location
+from chronograph.history.progress import Bar
+from chronograph.history.shard import SEGMENT_BYTES, ShardCopy
+from chronograph.log.protocol import Log
+from chronograph.log.reading import read, scan
+from chronograph.log.stored import StoredGraph
+from chronograph.model.errors import ChronographError, LogDamaged
+from chronograph.model.limits import MIB
+
+T = TypeVar("T")
+
+COPYING_BYTES: Final = 192 * MIB
+"""All tails together, while copying."""
+RESTING_BYTES: Final = 8 * MIB
+"""All tails together, between calls. Below this, snapshots write no file."""
+
+_ATTEMPTS = 8
+
+
+class Cache:
+    def __init__(self, graph: StoredGraph) -> None:
+        self.graph = graph
+        self._folder = Folder(None if graph.log.address == ":memory:" else location(graph.uuid))
+        self._shards = [ShardCopy(shard, graph.partitions, self._folder) for shard in range(graph.partitions)]
+        self._places = graph.places(graph.topics.events)
+        self._lock = threading.RLock()
+        self._closed = False
+
+    @property
+    def log(self) -> Log:
+        self.require_open()
+        return self.graph.log
+
+    def require_open(self) -> None:
+        if self._closed:
+            raise ChronographError(
+                f"this needs the log of {self.graph.name!r}, and the connection is closed; do it before closing"
+            )
+
+    def ends(self, *, committed: bool) -> list[int]:
+        bounds = self.log.bounds(self._places, committed=committed)
+        return [bounds[place].end for place in self._places]
+
+    def survey(self, ends: Sequence[int], look: Callable[[Sequence[Sequence[Mark]]], T]) -> T:
+        """Copy the log up to these committed ends, and look at each shard's marks."""
+
+        def attempt() -> T:
+            with self._lock:
+                self._catch_up(ends)
+                return look(self._shards)
+
+        return self._mending(attempt)
+
+    def marks(self, position: Position) -> list[Mark]:
+        """Each shard at the whole-batch cut that a snapshot was taken from."""
+
+        def attempt() -> list[Mark]:
+            with self._lock:
+                self._reach(position)
+                return [shard[blocks] for shard, blocks in zip(self._shards, position.blocks, strict=True)]
+
+        return self._mending(attempt)
+
+    def read(self, position: Position, use: Callable[[Extent], T]) -> T:
+        """Call `use` on a snapshot's rows. If it meets a damaged file, the cache is mended and it is called again."""
+        return self._mending(lambda: use(self.extent(position, position.steps)))
+
+    def extent(self, position: Position, steps: Sequence[int]) -> Extent:
+        """So many steps of a snapshot's blocks. Only for use inside `read`."""
+        with self._lock:
+            self._reach(position)
+            return Extent([shard.share(count) for shard, count in zip(self._shards, steps, strict=True)])
+
+    def close(self) -> None:
+        """Leave the tails in the folder, for the next process. What is copied stays readable."""
+        with self._lock:
+            for shard in self._shards:
+                if self._folder.path is not None and not self._closed:
+                    with suppress(Damaged, LogDamaged, OSError):
+                        shard.seal()
+            self._closed = True
+
+    def _mending(self, attempt: Callable[[], T]) -> T:
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return attempt()
+            except Damaged:
+                with self._lock:
+                    self._drop_damaged()
+        return attempt()
+
+    def _drop_damaged(self) -> None:
+        for shard in self._shards:
+            damaged = [segment for segment in shard.segments if not segment.is_intact()]
+            for segment in damaged:
+                self._folder.discard(segment)
+            if damaged:
+                shard.restart(shard.segments[: shard.segments.index(damaged[0])])
+
+    def _reach(self, position: Position) -> None:
+        def is_short() -> bool:
+            return any(shard.head.blocks < blocks for shard, blocks in zip(self._shards, position.blocks, strict=True))
+
+        if is_short():
+            self._catch_up(self.ends(committed=True))
+            if is_short():
+                raise LogDamaged(
+                    f"{self.graph.topics.events} at {self.log.address} ends before this snapshot does; "
+                    "restore the topic from a backup that has it"
+                )
+
+    def _catch_up(self, ends: Sequence[int]) -> None:
+        # Another thread may have copied beyond these ends, and a snapshot must not be older than one taken before it.
+        ends = [max(end, shard.read_to) for end, shard in zip(ends, self._shards, strict=True)]
+        self._adopt()
+        self._copy(ends)
+        self._shrink(RESTING_BYTES)
+
+    def _adopt(self) -> None:
+        """Take over the folder's chains where they are not ours: they grew, were merged, or are gone."""
+        if self._folder.path is None:
+            return
+        chains = self._folder.chains()
+        offered = {shard.shard: chains.get(shard.shard, []) for shard in self._shards}
+        offered = {shard: chain for shard, chain in offered.items() if chain != self._shards[shard].segments}
+        while offered:
+            foreign = self._foreign({shard: chain[-1].manifest.last for shard, chain in offered.items() if chain})
+            for shard in list(offered):
+                if shard in foreign:
+                    self._folder.discard(offered[shard].pop())
+                else:
+                    self._shards[shard].restart(offered.pop(shard))
+
+    def _foreign(self, marks: Mapping[int, Mark]) -> set[int]:
+        """The shards whose block is not the log's. A copy of an embedded file has the same uuid, and its own future."""
+        ends = self.ends(committed=True)
+        digests = {shard: 0 for shard, mark in marks.items() if mark.offset <= ends[shard]}
+        ranges = {self._places[shard]: (marks[shard].start, marks[shard].offset) for shard in digests}
+        for record in read(self.log, ranges):
+            digests[record.partition()] = zlib.crc32(record.value() or b"", digests[record.partition()])
+        return {shard for shard, mark in marks.items() if digests.get(shard) != mark.digest}
+
+    def _copy(self, ends: Sequence[int]) -> None:
+        behind = [shard for shard in self._shards if shard.read_to < ends[shard.shard]]
+        ranges = {self._places[shard.shard]: (shard.read_to, ends[shard.shard]) for shard in behind}
+        begun = sum(start for start, _ in ranges.values())
+        for shard in behind:
+            shard.rewind()
+        total = sum(end for _, end in ranges.values()) - begun
+        with closing(Bar(f"Copying the history of {self.graph.name}", total)) as bar:
+            for records in scan(self.log, ranges):
+                for record in records:
+                    shard = self._shards[record.partition()]
+                    shard.add(record)
+                    if shard.tail_bytes > SEGMENT_BYTES:
+                        shard.seal()
+                self._shrink(COPYING_BYTES)
+                bar.show(sum(shard.read_to for shard in behind) - begun)
+        for shard in behind:
+            shard.reached(ends[shard.shard])
+
+    def _shrink(self, limit: int) -> None:
+        while sum(shard.tail_bytes for shard in self._shards) > limit:
+            max(self._shards, key=lambda shard: shard.tail_bytes).seal()

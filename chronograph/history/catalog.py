@@ -1,0 +1,88 @@
+"""One snapshot's SQL views. Each query gets a cursor of its own, with only the views that it names."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from chronograph.history import in_flight, kinds, views
+from chronograph.history.cache import Cache
+from chronograph.history.cut import Position
+from chronograph.history.database import Cursor, Database, identifier
+from chronograph.history.extent import Extent
+from chronograph.history.files import HeldFile
+from chronograph.history.kinds import Column
+from chronograph.history.schema import declared_fields
+from chronograph.model.definition import VIEW_NAMES
+
+T = TypeVar("T")
+
+_LISTS_VIEWS = re.compile(r"\bshow\s+(all|tables)\b|\binformation_schema\b|\bduckdb_(views|columns)\b|\bshow_tables")
+
+
+class Catalog:
+    def __init__(self, cache: Cache, database: Database, position: Position, schemas: Mapping[str, Any]) -> None:
+        self._cache = cache
+        self._database = database
+        self._position = position
+        self._schemas = schemas
+        self._columns: dict[str, list[Column]] = {}
+        self._spooled: list[HeldFile] | None = None
+
+    def names(self) -> list[str]:
+        return [*VIEW_NAMES, *self._cache.read(self._position, self._kinds)]
+
+    def run(self, query: str, use: Callable[[Cursor], T]) -> T:
+        """Call `use` with a cursor that has the views which `query` names, `views.STEPS` and `views.EDGES` included."""
+        return self._cache.read(self._position, lambda extent: use(self._prepare(extent, query.lower())))
+
+    def _kinds(self, extent: Extent) -> dict[str, str]:
+        """Each view's kind. Where names collide, a kind that the code declares keeps its own."""
+        found = [*self._schemas, *sorted(extent.kinds - self._schemas.keys())]
+        return dict(zip(kinds.distinct_names(found, VIEW_NAMES), found, strict=True))
+
+    def _prepare(self, extent: Extent, query: str) -> Cursor:
+        cursor = self._database.cursor()
+        everything = _LISTS_VIEWS.search(query)
+        fixed = [name for name in VIEW_NAMES if everything or _mentions(query, name)]
+        by_kind = {name: kind for name, kind in self._kinds(extent).items() if everything or _mentions(query, name)}
+        definitions = {name: self._fixed_view(cursor, extent, name) for name in fixed}
+        needs = " ".join([query, *definitions.values()])
+        if views.STEPS in needs or by_kind:
+            views.attach_rows(cursor, extent, "steps")
+        if views.EDGES in needs:
+            views.attach_rows(cursor, extent, "edges")
+        definitions |= {name: self._kind_view(cursor, extent, name, kind) for name, kind in by_kind.items()}
+        for name, definition in definitions.items():
+            cursor.execute(f"create temp view {identifier(name)} as {definition}")
+        return cursor
+
+    def _fixed_view(self, cursor: Cursor, extent: Extent, name: str) -> str:
+        if name == "vertices":
+            return views.vertices(extent)
+        if name == "in_flight":
+            return self._in_flight(cursor)
+        return {"edges": views.LIVE_EDGES, "events": views.EVENTS, "edge_events": views.EDGE_EVENTS}[name]
+
+    def _in_flight(self, cursor: Cursor) -> str:
+        marks = self._cache.marks(self._position)
+        if self._spooled is None:
+            self._spooled = in_flight.spool(self._cache, marks)
+        cut = self._cache.extent(self._position, [mark.steps for mark in marks])
+        return in_flight.view(cursor, self._spooled, cut, self._position.steps)
+
+    def _kind_view(self, cursor: Cursor, extent: Extent, name: str, kind: str) -> str:
+        states = f"(select id, key, behavior, state from ({views.living(extent, kind)}))"
+        if kind not in self._columns:
+            # The survey needs every state, so the query that pays for it keeps them.
+            table = identifier(f"{name}/states")
+            cursor.execute(f"create temp table {table} as from {states}")
+            self._columns[kind] = kinds.survey(cursor, table, declared_fields(self._schemas.get(kind)))
+            states = table
+        return kinds.view(kind, states, self._columns[kind])
+
+
+def _mentions(query: str, name: str) -> bool:
+    """Whether a lower-case query may refer to a view. A false alarm only costs time."""
+    name = name.lower()
+    spellings = {name, name.replace('"', '""'), name.replace("'", "''")}
+    return any(text in query and re.search(rf"(?<!\w){re.escape(text)}(?!\w)", query) for text in spellings)

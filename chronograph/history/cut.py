@@ -1,0 +1,113 @@
+"""Where the shards' logs can be cut so that no effect lacks its cause. Pure functions of the blocks' counters.
+
+A commit is atomic but its visibility is not, so the ends of the partitions are no snapshot. A cut is consistent if
+
+1. it holds every block of a batch or none, since a message handled in the batch that sent it is in no other record; and
+2. no shard has handled more messages from another than that one has sent.
+
+Both compare counters that only rise. So dropping a block never makes an earlier drop needless, and dropping until
+nothing is amiss finds the one greatest consistent cut.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+import msgspec
+
+from chronograph.wire.steps import StepBlock
+
+
+class Mark(msgspec.Struct, array_like=True, gc=False):
+    """One shard as of the end of one block."""
+
+    blocks: int
+    steps: int
+    clock: int
+    """Of the last step so far, in nanoseconds."""
+    sent: list[int]
+    handled: list[int]
+    needs: list[int]
+    """For each shard, the last block that shares a batch with this block or an earlier one."""
+    turns: list[tuple[int, int]]
+    """(count, first clock) of this block's stretches of steps."""
+    messages: int
+    """Every message below this offset of `messages` is handled."""
+    start: int
+    offset: int
+    """The block's records are those in [start, offset) of `events`."""
+    digest: int
+    """The CRC-32 of those records."""
+
+    @classmethod
+    def origin(cls, shards: int) -> "Mark":
+        """A shard before its first block."""
+        return cls(0, 0, 0, [0] * shards, [0] * shards, [0] * shards, [], 0, 0, 0, 0)
+
+    def after(self, block: StepBlock, start: int, offset: int, digest: int) -> "Mark":
+        """The mark of the next block."""
+        needs = self.needs.copy()
+        for shard, number in block.batch:
+            needs[shard] = max(needs[shard], number)
+        turns = [(turn.count, turn.clock) for turn in block.turns if turn.count]
+        ledger = block.ledger
+        return Mark(
+            blocks=ledger.blocks,
+            steps=self.steps + block.count,
+            clock=sum(turns[-1]) - 1 if turns else self.clock,
+            sent=ledger.sent,
+            handled=ledger.handled,
+            needs=needs,
+            turns=turns,
+            messages=ledger.messages,
+            start=start,
+            offset=offset,
+            digest=digest,
+        )
+
+
+class Position(msgspec.Struct, frozen=True):
+    """All that fixes a snapshot. It is what `save` writes."""
+
+    steps: tuple[int, ...]
+    """The snapshot is so many steps of each shard."""
+    offsets: tuple[int, ...]
+    """They lie below these offsets of `events`."""
+    blocks: tuple[int, ...]
+    """The whole-batch cut that it was taken from. A snapshot of a past moment has fewer steps than these blocks."""
+    at: int
+    """In microseconds."""
+
+
+def consistent(shards: Sequence[Sequence[Mark]]) -> list[Mark]:
+    """Each shard's last mark in the greatest consistent cut. `shards[s][n]` is shard s after n blocks."""
+    cut = [marks[len(marks) - 1] for marks in shards]
+    dropped = True
+    while dropped:
+        dropped = False
+        for shard, marks in enumerate(shards):
+            while _is_ahead(shard, cut):
+                cut[shard] = marks[cut[shard].blocks - 1]
+                dropped = True
+    return cut
+
+
+def _is_ahead(shard: int, cut: Sequence[Mark]) -> bool:
+    mark = cut[shard]
+    return any(
+        needed > other.blocks or handled > other.sent[shard]
+        for needed, handled, other in zip(mark.needs, mark.handled, cut, strict=True)
+    )
+
+
+def until(marks: Sequence[Mark], last: Mark, micros: int) -> tuple[int, int]:
+    """How many of a shard's steps up to `last` were recorded by that microsecond, and the offset they lie below.
+
+    A step's clock is above its cause's, so cutting every shard at one clock leaves a consistent cut consistent.
+    """
+    limit = micros * 1000 + 999
+    if last.clock <= limit:
+        return last.steps, last.offset
+    index = bisect_right(marks, limit, 1, last.blocks + 1, key=lambda mark: mark.clock)
+    before, straddling = marks[index - 1], marks[index]
+    inside = sum(min(count, max(0, limit - clock + 1)) for count, clock in straddling.turns)
+    return before.steps + inside, (straddling if inside else before).offset

@@ -1,0 +1,111 @@
+"""Parquet files that are held open and checked before they are believed.
+
+Readers name such a file by its descriptor. It therefore outlives its path, whether another process merges it away or
+the user empties the cache. Neither Arrow nor DuckDB notices a flipped byte, so the whole file is summed before its
+first use, and again whenever its size or times have changed.
+"""
+
+import os
+import resource
+import tempfile
+import threading
+import weakref
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from chronograph.model.errors import ChronographError
+from chronograph.model.limits import MIB
+
+_BACKDATE_SECONDS = 10
+
+
+class Damaged(ChronographError):
+    """A cached file is gone or changed. The cache catches this, and copies that stretch of the log again."""
+
+
+def encode(table: pa.Table, group_rows: int) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    plain = [field.name for field in table.schema if pa.types.is_integer(field.type)]
+    pq.write_table(
+        table,
+        sink,
+        row_group_size=group_rows,
+        compression="zstd",
+        compression_level=-1,
+        use_dictionary=False,
+        write_statistics=[*plain, "vertex", "removed", "recorded_at", "time"],
+        store_schema=False,
+    )
+    return sink.getvalue()
+
+
+def fill(descriptor: int, data: bytes | pa.Buffer) -> None:
+    """Write a new file, and date it back: times are coarse, and a write within the same tick must still show."""
+    with open(descriptor, "wb", closefd=False) as file:
+        file.write(data)
+    earlier = os.fstat(descriptor).st_mtime - _BACKDATE_SECONDS
+    os.utime(descriptor, (earlier, earlier))
+
+
+class HeldFile:
+    def __init__(self, source: Path, checksum: int) -> None:
+        self._source = source
+        self._checksum = checksum
+        self._descriptor: int | None = None
+        self._checked: tuple[int, int, int] | None = None
+        self._metadata: pq.FileMetaData | None = None
+        self._lock = threading.Lock()
+
+    @classmethod
+    def anonymous(cls, data: pa.Buffer) -> "HeldFile":
+        """A file that has no name, and so is gone with this object or this process."""
+        held = cls(Path(tempfile.gettempdir()), zlib.crc32(data))
+        with tempfile.TemporaryFile(prefix="chronograph-") as file:
+            fill(file.fileno(), data)
+            held._hold(os.dup(file.fileno()))
+        return held
+
+    def checked_path(self) -> str:
+        """A path that is good for as long as this object lives. Raises `Damaged`."""
+        with self._lock:
+            try:
+                descriptor = self._descriptor or self._hold(os.open(self._source, os.O_RDONLY))
+            except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+                raise Damaged(f"{self._source} cannot be opened: {error.strerror}") from None
+            status = os.fstat(descriptor)
+            signature = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            if signature != self._checked:
+                checksum = 0
+                for offset in range(0, status.st_size, MIB):
+                    checksum = zlib.crc32(os.pread(descriptor, MIB, offset), checksum)
+                if checksum != self._checksum:
+                    raise Damaged(f"{self._source} is damaged; ask again, and it is rebuilt from the log")
+                self._checked = signature
+            return f"/dev/fd/{descriptor}"
+
+    def read(self, groups: Sequence[int] | None = None, columns: Sequence[str] | None = None) -> pa.Table:
+        """Some row groups, or all of them."""
+        path = self.checked_path()
+        try:
+            with pa.OSFile(path) as source:
+                file = pq.ParquetFile(source, metadata=self._metadata, pre_buffer=False)
+                groups = range(file.num_row_groups) if groups is None else groups
+                table = file.read_row_groups(groups, columns, use_threads=False)
+        finally:
+            self.checked_path()  # It may have changed under the read.
+        self._metadata = file.metadata
+        return table
+
+    def _hold(self, descriptor: int) -> int:
+        self._descriptor = descriptor
+        weakref.finalize(self, os.close, descriptor)
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 < soft < 4 * descriptor:  # A long history has more files than the customary limit, and DuckDB opens each.
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (min(4 * soft, hard) if hard > 0 else 4 * soft, hard))
+        return descriptor

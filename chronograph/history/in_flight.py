@@ -1,0 +1,110 @@
+"""The messages that a snapshot's steps sent and did not handle.
+
+At a whole-batch cut these are the numbers from `handled` up to `sent` of each pair of shards, and each is in
+`messages`, where its batch left it. A snapshot of a past moment ends before its cut. Then the messages that the steps
+in between handled are candidates too, and only those count whose sending step is inside the snapshot.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from chronograph.history import files, views
+from chronograph.history.arrays import empty, from_numpy, strings
+from chronograph.history.cache import Cache
+from chronograph.history.cut import Mark
+from chronograph.history.database import Cursor, attach
+from chronograph.history.extent import Extent
+from chronograph.history.files import HeldFile
+from chronograph.log.reading import read
+from chronograph.model.errors import LogDamaged, Timeout
+from chronograph.model.limits import MIB
+from chronograph.wire.messages import CONTROL, PackedParcel, Row
+
+_SCHEMA = pa.schema({"sender": pa.string(), "cause": pa.int64(), "target": pa.string(), "message": pa.string()})
+_FILE_BYTES = 32 * MIB
+_POLL_SECONDS = 0.005
+
+
+def spool(cache: Cache, cut: Sequence[Mark]) -> list[HeldFile]:
+    """The vertices' messages that are unhandled at a whole-batch cut. A backlog may be larger than memory."""
+    held, tables, size = [], [], 0
+    for rows in _unhandled(cache, cut):
+        if rows := [row for row in rows if row[3] is not None]:
+            tables.append(_table(rows))
+            size += tables[-1].nbytes
+        if size > _FILE_BYTES:
+            held.append(_file(tables))
+            tables, size = [], 0
+    return [*held, _file(tables)] if tables else held
+
+
+def view(cursor: Cursor, spooled: Sequence[HeldFile], cut: Extent, steps: Sequence[int]) -> str:
+    """The SQL of `in_flight`, for a snapshot that has so many `steps` of a whole-batch cut."""
+    messages = attach(cursor, "log/messages", spooled, empty(_SCHEMA))
+    if list(steps) != cut.steps:
+        rows, inside = views.attach_rows(cursor, cut, "steps", "log/cut"), views.within(steps)
+        messages = f"""(
+            from {messages}
+            union all
+            select sender, cause, vertex, command from {rows}
+            where not {inside} and sender is not null and coalesce(op, '') not in ('timer', 'resent')
+        ) message
+        semi join (from {rows} where {inside}) sent on sent.vertex = message.sender and sent.version = message.cause
+        """
+    return f"select sender, target, message::json as message from {messages}"
+
+
+def _table(rows: Sequence[Row]) -> pa.Table:
+    senders = strings([(row[3] or "").encode() for row in rows])
+    causes = from_numpy(np.array([row[4] for row in rows], np.int64))
+    targets, messages = strings([row[0].encode() for row in rows]), strings([row[1] for row in rows])
+    return pa.Table.from_arrays([senders, causes, targets, messages], schema=_SCHEMA)
+
+
+def _file(tables: Sequence[pa.Table]) -> HeldFile:
+    return HeldFile.anonymous(files.encode(pa.concat_tables(tables), 65_536))
+
+
+def _unhandled(cache: Cache, cut: Sequence[Mark]) -> Iterator[Sequence[Row]]:
+    # For each (source, target) that has any left to find: the next number.
+    wanted = {
+        (source, target): handled
+        for target, mark in enumerate(cut)
+        for source, handled in enumerate(mark.handled)
+        if handled < cut[source].sent[target]
+    }
+    topic = cache.graph.topics.messages
+    starts = [mark.messages for mark in cut]
+    moved = time.monotonic()
+    while wanted:
+        log = cache.log
+        ends = log.bounds({(topic, target) for _, target in wanted}, committed=True)
+        for record in read(log, {place: (starts[place[1]], bounds.end) for place, bounds in ends.items()}):
+            packed, target = PackedParcel(record.value()), record.partition()
+            number = wanted.get((packed.source, target))
+            if number is None or packed.end <= number:
+                continue
+            if packed.first > number:
+                raise LogDamaged(
+                    f"{topic} partition {target} lacks messages {number} to {packed.first - 1} of shard "
+                    f"{packed.source}; restore the topic from a backup"
+                )
+            parcel, sent = packed.unpack(), cut[packed.source].sent[target]
+            if parcel.epoch != CONTROL:
+                yield parcel.rows[number - parcel.first : sent - parcel.first]
+            wanted[parcel.source, target], moved = parcel.end, time.monotonic()
+            if parcel.end >= sent:
+                del wanted[parcel.source, target]
+            if not wanted:
+                return
+        for (_, target), bounds in ends.items():
+            starts[target] = max(starts[target], bounds.end)
+        if time.monotonic() - moved > log.timeout:
+            raise Timeout(
+                f"the messages in flight did not show in {topic} at {log.address} within {log.timeout:g} s; "
+                "a transaction there is still open, and ends when a worker starts or within a minute"
+            )
+        time.sleep(_POLL_SECONDS)  # A commit's markers reach its partitions one by one.

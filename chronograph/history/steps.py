@@ -1,0 +1,127 @@
+"""One vertex's history: its steps, and folds over them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar, overload
+
+import pyarrow as pa
+
+from chronograph.history.timeline import COLUMNS, Timeline
+from chronograph.model import values
+from chronograph.model.times import to_datetime
+
+T = TypeVar("T")
+
+_SLICE_STEPS = 4096
+
+
+class Origin(NamedTuple):
+    """The record that brought a command."""
+
+    topic: str
+    partition: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """One message handled by one vertex. `patch` and `state` are worked out when they are first asked for."""
+
+    version: int
+    recorded_at: datetime
+    time: datetime
+    """Event time."""
+    sender: str | None
+    sender_version: int | None
+    origin: Origin | None
+    """None for a message from a vertex."""
+    op: str | None
+    """The built-in command, "timer" or "resent"; None for a plain message."""
+    command: Any
+    error: str | None
+    _history: "History" = field(repr=False, compare=False)
+    _index: int = field(repr=False, compare=False)
+
+    @cached_property
+    def patch(self) -> list[dict[str, Any]]:
+        """The JSON Patch from the document before this step, or from {}, to the one after it."""
+        patch: list[dict[str, Any]] = values.decode(self._history._timeline.patch(self._index).encode())
+        return patch
+
+    @cached_property
+    def state(self) -> dict[str, Any] | None:
+        """The state after this step, with its tables as fields. None if the vertex is not alive."""
+        return self._history._timeline.document(self._index)
+
+
+class History(Sequence[Step]):
+    """A vertex's steps in order, the failed ones too."""
+
+    def __init__(self, address: str, rows: pa.Table, commands_topic: str) -> None:
+        self.address = address
+        self._rows = rows
+        self._commands_topic = commands_topic
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @overload
+    def __getitem__(self, index: int) -> Step: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Step]: ...
+    def __getitem__(self, index: int | slice) -> Step | list[Step]:
+        try:
+            chosen = range(len(self))[index]
+        except IndexError:
+            raise IndexError(f"{self.address} has taken {len(self):,} steps, so none has the index {index}") from None
+        if isinstance(chosen, int):
+            return next(self._steps(chosen, 1))
+        return list(self._steps(chosen.start, len(chosen))) if chosen.step == 1 else [self[one] for one in chosen]
+
+    def __iter__(self) -> Iterator[Step]:
+        for start in range(0, len(self), _SLICE_STEPS):
+            yield from self._steps(start, _SLICE_STEPS)
+
+    def __reversed__(self) -> Iterator[Step]:
+        for start in reversed(range(0, len(self), _SLICE_STEPS)):
+            yield from reversed(list(self._steps(start, _SLICE_STEPS)))
+
+    def __repr__(self) -> str:
+        return f"<History of {self.address!r}: {len(self):,} step{'' if len(self) == 1 else 's'}>"
+
+    def fold_events(self, f: Callable[[Any, Any, T], T], initial: T) -> T:
+        """Call `f(old, new, acc)` for each step that succeeded, with the states before and after it.
+
+        A state is None where the vertex is not alive. A large table in it is a read-only mapping, not a dict, so that
+        a step costs what it changed.
+        """
+        document = self._timeline.document
+        for index, error in enumerate(self._rows["error"].to_pylist()):
+            if error is None:
+                initial = f(document(index - 1, views=True), document(index, views=True), initial)
+        return initial
+
+    def fold_commands(self, f: Callable[[Any, T], T], initial: T) -> T:
+        """Call `f(command, acc)` for each step that succeeded, with its message as plain JSON."""
+        for step in self:
+            if step.error is None:
+                initial = f(step.command, initial)
+        return initial
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return Timeline(*(self._rows[name].to_pylist() for name in COLUMNS))
+
+    def _steps(self, start: int, count: int) -> Iterator[Step]:
+        rows = self._rows.slice(start, count)
+        times = (map(to_datetime, rows[name].cast(pa.int64()).to_pylist()) for name in ("recorded_at", "time"))
+        others = (rows[name].to_pylist() for name in ("version", "sender", "cause", "source", "op", "command", "error"))
+        for index, row in enumerate(zip(*times, *others, strict=True), start):
+            recorded_at, time, version, sender, cause, source, op, command, error = row
+            origin = Origin(self._commands_topic, source, cause) if sender is None else None
+            message = values.decode(command.encode())
+            yield Step(
+                version, recorded_at, time, sender, None if origin else cause, origin, op, message, error, self, index
+            )
