@@ -1,0 +1,74 @@
+"""The harness's own Kafka clients. They are the same for every system."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from benchmarks.relay.job import PARTITIONS
+from benchmarks.relay.workload import BenchmarkError
+
+# When one transaction follows another closely, the broker makes Java clients wait 20 ms by default.
+BROKER_SETTINGS = {"add.partitions.to.txn.retry.backoff.ms": "1"}
+STALL_SECONDS = 120
+
+
+def create_topics(servers: str, *names: str, partitions: int = PARTITIONS) -> None:
+    admin = AdminClient({"bootstrap.servers": servers, "log_level": 3})
+    for created in admin.create_topics([NewTopic(name, partitions) for name in names]).values():
+        created.result()
+
+
+def producer(servers: str, settings: dict[str, object]) -> Producer:
+    # The peers need the commands where their own producers would put them, which is by murmur2.
+    shared = {"bootstrap.servers": servers, "partitioner": "murmur2", "enable.idempotence": True, "log_level": 3}
+    return Producer(shared | {"socket.nagle.disable": True, "retry.backoff.ms": 1} | settings)
+
+
+def committed_reader(servers: str, topic: str, partitions: int) -> Consumer:
+    consumer = Consumer(
+        {
+            "bootstrap.servers": servers,
+            "group.id": "relay-harness",
+            "enable.auto.commit": False,
+            "isolation.level": "read_committed",
+            "fetch.queue.backoff.ms": 1,
+            "fetch.error.backoff.ms": 10,
+            "socket.nagle.disable": True,
+        }
+    )
+    consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in range(partitions)])
+    return consumer
+
+
+def read_exactly(servers: str, topic: str, count: int) -> Iterator[Message]:
+    """Every committed record of a topic, which must come to hold `count` of them."""
+    seen, progressed = 0, time.monotonic()
+    with closing(committed_reader(servers, topic, PARTITIONS)) as consumer:
+        while time.monotonic() - progressed < (STALL_SECONDS if seen < count else 1):
+            if records := consumer.consume(10_000, timeout=0.1):
+                seen += len(records)
+                yield from records
+                progressed = time.monotonic()
+    if seen != count:
+        raise BenchmarkError(f"{topic} holds {seen:,} states for {count:,} steps.")
+
+
+def warm_broker(servers: str, seconds: float) -> None:
+    """Have the broker compile its paths for transactions, or whichever system ran first would pay for that."""
+    topic = "relay-warm-up"
+    create_topics(servers, topic)
+    with closing(committed_reader(servers, topic, PARTITIONS)) as consumer:
+        writer = producer(servers, {"transactional.id": topic, "compression.type": "lz4"})
+        writer.init_transactions()
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            writer.begin_transaction()
+            for number in range(200):
+                writer.produce(topic, b"warm" * 10, b"%d" % number)
+            writer.flush()
+            writer.send_offsets_to_transaction([TopicPartition(topic, 0, 0)], consumer.consumer_group_metadata())
+            writer.commit_transaction()
+            consumer.consume(10_000, timeout=0)

@@ -1,0 +1,1 @@
+"""How the harness installs, starts and reads each system."""
