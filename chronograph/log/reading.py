@@ -11,7 +11,9 @@ from chronograph.wire.records import Place, Record
 _WAIT = 0.05
 
 
-def scan(log: Log, ranges: Mapping[Place, tuple[int, int]], patience: float | None = None) -> Iterator[Sequence[Record]]:
+def scan(
+    log: Log, ranges: Mapping[Place, tuple[int, int]], patience: float | None = None
+) -> Iterator[Sequence[Record]]:
     """Yield the committed records of each range [start, end), in slices, each partition in order.
 
     A slice is empty when nothing came for a moment, so that the caller can do other things or give up. After

@@ -9,7 +9,9 @@ from chronograph.model.limits import ADDRESS_BYTES_MAX
 def check_text(text: object, what: str) -> bytes:
     """Return `text` as UTF-8, or refuse it as a name."""
     if not isinstance(text, str):
-        raise InvalidValue(f"{what} must be text, not {type(text).__name__} {reprlib.repr(text)}; pass it through str()")
+        raise InvalidValue(
+            f"{what} must be text, not {type(text).__name__} {reprlib.repr(text)}; pass it through str()"
+        )
     try:
         encoded = text.encode()
     except UnicodeEncodeError:

@@ -72,7 +72,9 @@ def _annotations(function: Callable[..., object], name: str) -> tuple[Any, Any]:
     try:
         hints = get_type_hints(function, include_extras=True)
     except NameError as error:
-        raise DefinitionError(f"the annotations of {name!r} must name types defined above it in its module: {error}") from None
+        raise DefinitionError(
+            f"the annotations of {name!r} must name types defined above it in its module: {error}"
+        ) from None
     (state_type,) = get_args(hints.get(vertex)) or (Any,)
     return dict if state_type is Any else state_type, hints.get(message, Any)
 

@@ -68,7 +68,9 @@ def check_json(data: bytes, what: str) -> bytes:
     if len(data) > SHALLOW_BYTES:
         if len(data) > VALUE_BYTES_MAX:
             way_out = "keep large collections in v.table(name)" if what == "the state" else "split it"
-            raise InvalidValue(f"{what} is {len(data):,} bytes of JSON, over the limit of {VALUE_BYTES_MAX:,}; {way_out}")
+            raise InvalidValue(
+                f"{what} is {len(data):,} bytes of JSON, over the limit of {VALUE_BYTES_MAX:,}; {way_out}"
+            )
         if data.count(b"[") + data.count(b"{") > DEPTH_MAX and _too_deep(data):
             raise InvalidValue(f"{what} {_TOO_DEEP}")
     return data

@@ -59,6 +59,11 @@ def time_header(micros: int) -> tuple[str, bytes]:
     return TIME, to_datetime(micros).isoformat().encode()
 
 
+def stamp(micros: int) -> tuple[int, list[tuple[str, bytes]]]:
+    """An event time as a record's timestamp or, where that cannot hold it, as a header."""
+    return (micros // 1000, []) if micros > 0 and micros % 1000 == 0 else (0, [time_header(micros)])
+
+
 def option_headers(options: Options) -> list[tuple[str, bytes]]:
     sender = options.sender and f"{options.sender[1]} {options.sender[0]}"
     named = (OP, options.op), (REPLY, options.reply), (ID, options.id), (SENDER, sender)

@@ -47,6 +47,10 @@ class Parcel(msgspec.Struct):
     def end(self) -> int:
         return self.first + len(self.rows)
 
+    def after(self, count: int) -> "Parcel":
+        """Without its first `count` messages."""
+        return Parcel(self.source, self.first + count, self.epoch, self.clock, self.rows[count:]) if count else self
+
     def encode(self) -> Iterator[bytes]:
         """As one record or, where that would be too large, as several."""
         vertex, command, time, sender, cause, extras = zip(*self.rows, strict=True)
@@ -76,7 +80,9 @@ class PackedParcel:
 
     def unpack(self) -> Parcel:
         fields = self._fields
-        vertex, time, sender, cause = (msgspec.json.decode(fields[name]) for name in ("vertex", "time", "sender", "cause"))
+        vertex, time, sender, cause = (
+            msgspec.json.decode(fields[name]) for name in ("vertex", "time", "sender", "cause")
+        )
         extras: list[Options | None] = [None] * len(vertex)
         for index, options in _read_options(fields["options"]).items():
             extras[index] = options

@@ -1,0 +1,3 @@
+from chronograph.cli import main
+
+main()

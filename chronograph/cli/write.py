@@ -1,0 +1,51 @@
+"""Commands that drive a graph."""
+
+from typing import Annotated
+
+import typer
+
+from chronograph.cli import output
+from chronograph.cli.options import Address, GraphArgument, Json, Timeout, Url, parse_message
+from chronograph.cli.target import open_graph
+from chronograph.log.urls import TIMEOUT
+
+Message = Annotated[str, typer.Argument(help="The message, as JSON.")]
+Time = Annotated[str | None, typer.Option(help="Its event time, in ISO 8601. By default now.")]
+Id = Annotated[str | None, typer.Option(help="A repeat of this id for the same vertex is dropped for a day.")]
+
+
+def send(
+    graph: GraphArgument,
+    address: Address,
+    message: Message,
+    time: Time = None,
+    id: Id = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Settle, and fail if a step failed.")] = False,
+    url: Url = None,
+    timeout: Timeout = TIMEOUT,
+) -> None:
+    """Send one command, durably."""
+    msg = parse_message(message)
+    with open_graph(graph, url, timeout, runs=True) as g:
+        g.send(address, msg, time, id)
+        g.flush()
+        if wait or g.runs_here:
+            g.settle()
+        elif not g.is_running():
+            output.note(f"The command is kept. Nothing runs {g.name!r} now; `chronograph worker FILE` would.")
+
+
+def ask(
+    graph: GraphArgument,
+    address: Address,
+    message: Message,
+    time: Time = None,
+    id: Id = None,
+    url: Url = None,
+    timeout: Timeout = TIMEOUT,
+    json: Json = False,
+) -> None:
+    """Send one command, and print its reply as JSON."""
+    msg = parse_message(message)
+    with open_graph(graph, url, timeout, runs=True) as g:
+        print(output.printable(output.as_json(g.ask(address, msg, id=id, time=time))))

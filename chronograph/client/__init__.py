@@ -1,0 +1,1 @@
+"""The connection that users hold: commands in, answers and snapshots out."""

@@ -1,0 +1,103 @@
+"""Reads dead letters, and closes them: sent again, or discarded."""
+
+import textwrap
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from chronograph.log.reading import read
+from chronograph.log.stored import StoredGraph
+from chronograph.model.addresses import check_address
+from chronograph.model.errors import InvalidValue, NotFound, StepsFailed
+from chronograph.wire import commands
+from chronograph.wire.letters import CLOSES, DeadLetter
+from chronograph.wire.records import Record, header, partition_of
+
+_LETTERS_KEPT = 100
+_LETTERS_SHOWN = 3
+
+
+class Letters:
+    def __init__(self, graph: StoredGraph, since_start: bool) -> None:
+        self._graph = graph
+        self._place = graph.topics.dead_letters, 0
+        self._seen = 0 if since_start else self._end()
+
+    def _end(self) -> int:
+        return self._graph.log.bounds([self._place])[self._place].end
+
+    def _read(self, start: int, end: int) -> Iterator[Record]:
+        return read(self._graph.log, {self._place: (start, end)})
+
+    def new_failures(self) -> StepsFailed | None:
+        """The letters since the last call. It waits for transactions that are committed and not yet visible."""
+        start, end = self._seen, self._end()
+        letters: list[DeadLetter] = []
+        count = 0
+        for record in self._read(start, end):
+            if header(record, CLOSES) is None:
+                count += 1
+                if count <= _LETTERS_KEPT:
+                    letters.append(DeadLetter.decode(record.value(), record.offset()))
+        self._seen = end
+        if not count:
+            return None
+        lines = [f"{count:,} {'step' if count == 1 else 'steps'} failed, and had no effect:"]
+        for letter in letters[:_LETTERS_SHOWN]:
+            lines.append(f"- {letter.vertex or 'a record'}: {letter.error}")
+            if letter.traceback:
+                lines.append(textwrap.indent(letter.traceback.rstrip(), "    "))
+        lines.append(f"`chronograph dead-letters {self._graph.name}` lists the dead letters, and sends them again.")
+        return StepsFailed("\n".join(lines), letters, count)
+
+    def all(self) -> list[DeadLetter]:
+        letters: dict[int, DeadLetter] = {}
+        for record in self._read(0, self._graph.log.bounds([self._place], committed=True)[self._place].end):
+            if (closes := header(record, CLOSES)) is None:
+                letters[record.offset()] = DeadLetter.decode(record.value(), record.offset())
+            elif int(closes) in letters:
+                letters[int(closes)].status = (record.value() or b"").decode()
+        return list(letters.values())
+
+    def open(self, ids: Iterable[int]) -> list[DeadLetter]:
+        known = {letter.id: letter for letter in self.all()}
+        chosen = []
+        for id in dict.fromkeys(ids):
+            if id not in known:
+                raise NotFound(f"{self._graph.name!r} has no dead letter {id}")
+            if known[id].status != "open":
+                raise InvalidValue(f"the dead letter {id} was {known[id].status} already")
+            chosen.append(known[id])
+        return chosen
+
+    def resend(self, letters: list[DeadLetter], target: str | None, msg: Any) -> None:
+        """Each goes with an id, so a crash before it is marked as sent cannot make it count twice."""
+        graph = self._graph
+        records = [self._command(letter, target, msg) for letter in letters]
+        for key, value, headers in records:
+            graph.log.append(
+                graph.topics.commands, partition_of(key, graph.partitions), value, key, list(headers.items())
+            )
+        graph.log.flush()
+        self.close(letters, "resent")
+
+    def _command(self, letter: DeadLetter, target: str | None, msg: Any) -> tuple[bytes, bytes, dict[str, bytes]]:
+        headers = {commands.ID: f"dead letter {letter.id}".encode()} | letter.headers
+        headers.pop(commands.CLOSE, None)
+        key, value, kind = letter.key, letter.value, headers.pop(commands.KIND, None)
+        if target is not None:
+            key = check_address(target)
+        elif key is not None and kind is not None:
+            key = b"%b/%b" % (kind, key)
+        if msg is not None:
+            value, op = commands.pack(msg)
+            headers |= {commands.OP: op.encode()} if op else {}
+        if not key:
+            raise InvalidValue(f"the dead letter {letter.id} has no key; give it a target, or discard it")
+        if not value:
+            raise InvalidValue(f"the dead letter {letter.id} has no value; give it a message, or discard it")
+        return key, value, headers
+
+    def close(self, letters: list[DeadLetter], status: str) -> None:
+        for letter in letters:
+            self._graph.log.append(*self._place, status.encode(), None, [(CLOSES, b"%d" % letter.id)])
+        self._graph.log.flush()

@@ -1,0 +1,94 @@
+"""Listens to the `replies` topic for the answers that one connection waits for."""
+
+import threading
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import closing, contextmanager
+from itertools import count
+
+import msgspec
+
+from chronograph.log.stored import StoredGraph
+from chronograph.model.errors import ChronographError
+from chronograph.wire.records import Record
+from chronograph.wire.replies import COMPLETION, Completion, Reply
+
+_WAIT_SECONDS = 0.05
+_read_reply = msgspec.json.Decoder(Reply).decode
+_read_completion = msgspec.json.Decoder(Completion).decode
+
+
+class Replies:
+    def __init__(self, graph: StoredGraph) -> None:
+        self.floor = [0] * graph.partitions
+        """Each shard's steps that this connection has seen settled or answered."""
+        self._graph = graph
+        self._prefix = uuid.uuid4().hex
+        self._numbers = count()
+        self._lock = threading.Lock()
+        self._asked: dict[bytes, Future[Reply]] = {}
+        self._settling: dict[Future[None], int] = {}
+        self._thread: threading.Thread | None = None
+        self._closed = False
+
+    def listen(self) -> None:
+        """Call this before writing what will be answered."""
+        with self._lock:
+            if self._thread is None:
+                place = self._graph.topics.replies, 0
+                start = self._graph.log.bounds([place])[place].end
+                self._thread = threading.Thread(target=self._run, args=[start], name="chronograph-replies", daemon=True)
+                self._thread.start()
+
+    @contextmanager
+    def expect(self) -> Iterator[tuple[str, Future[Reply]]]:
+        """A token to send along, and its answer."""
+        self.listen()
+        token, future = f"{self._prefix}-{next(self._numbers)}", Future[Reply]()
+        self._asked[token.encode()] = future
+        try:
+            yield token, future
+        finally:
+            self._asked.pop(token.encode(), None)
+
+    @contextmanager
+    def expect_epoch(self, epoch: int) -> Iterator[Future[None]]:
+        """Done once the epoch is complete. A later one may be by now, so each marker brings the news again."""
+        future = Future[None]()
+        self._settling[future] = epoch
+        try:
+            yield future
+        finally:
+            self._settling.pop(future, None)
+
+    def _run(self, start: int) -> None:
+        try:
+            with closing(self._graph.log.reader({(self._graph.topics.replies, 0): start})) as reader:
+                while not self._closed:
+                    for record in reader.take(1000, _WAIT_SECONDS):
+                        self._dispatch(record)
+        except (ChronographError, msgspec.DecodeError) as error:
+            with self._lock:
+                self._thread = None
+                for future in [*self._asked.values(), *self._settling]:
+                    if not future.done():
+                        future.set_exception(error)
+
+    def _dispatch(self, record: Record) -> None:
+        key = record.key()
+        if key == COMPLETION and self._settling:
+            completion = _read_completion(record.value() or b"")
+            for future, epoch in self._settling.copy().items():
+                if epoch <= completion.epoch and not future.done():
+                    self.floor = list(map(max, self.floor, completion.steps))
+                    future.set_result(None)
+        elif key and (asked := self._asked.pop(key, None)):
+            reply = _read_reply(record.value() or b"")
+            self.floor[reply.shard] = max(self.floor[reply.shard], reply.steps)
+            asked.set_result(reply)
+
+    def close(self) -> None:
+        self._closed = True
+        if (thread := self._thread) is not None:
+            thread.join()

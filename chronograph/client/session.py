@@ -1,0 +1,65 @@
+"""A connection's hold on a graph that exists: its runner, its listeners and its archive."""
+
+import threading
+from typing import TYPE_CHECKING
+
+from chronograph.client.letters import Letters
+from chronograph.client.replies import Replies
+from chronograph.client.status import Survey
+from chronograph.client.waiting import Waiter
+from chronograph.log.stored import KINDS, StoredGraph
+from chronograph.model.definition import Definition
+from chronograph.wire.commands import CLOSE
+from chronograph.wire.records import Outgoing
+
+if TYPE_CHECKING:
+    from chronograph.history.archive import Archive
+    from chronograph.runtime.background import Background
+
+
+class Session:
+    def __init__(self, graph: StoredGraph, definition: Definition | None, run: bool, since_start: bool) -> None:
+        """`since_start` says that the graph came to be after the connection, so that all its failures are news."""
+        self.graph = graph
+        self.replies = Replies(graph)
+        self.letters = Letters(graph, since_start)
+        self._definition = definition
+        self._archive: Archive | None = None
+        self._lock = threading.Lock()
+        self.runner: Background | None = None
+        if definition is not None and run and graph.log.embedded:
+            from chronograph.runtime import background
+
+            self.runner = background.Background(graph, definition)
+        elif definition is not None and run and KINDS not in graph.entries():
+            graph.publish_kinds(definition.schemas())  # From now on nobody runs it without its code.
+        self.waiter = Waiter(graph, self.runner)
+
+    @property
+    def archive(self) -> "Archive":
+        from chronograph.history.archive import Archive  # DuckDB and Arrow are slow to import.
+
+        with self._lock:
+            if self._archive is None:
+                self._archive = Archive(self.graph, self._definition)
+            return self._archive
+
+    def settle(self, timeout: float | None) -> None:
+        """Close the epoch and wait until it is complete. What was sent MUST be flushed."""
+        graph = self.graph
+        if not self.waiter.served() and not any(shard.lag or shard.in_flight for shard in Survey(graph).shards()):
+            return
+        self.replies.listen()
+        # The ticket orders the closers: whoever closes a later epoch does so after these commands were written.
+        (epoch,) = graph.log.write([Outgoing(graph.topics.epochs, 0, b"{}")])
+        with self.replies.expect_epoch(epoch) as complete:
+            marker = [(CLOSE, b"%d" % epoch)]
+            graph.log.write([Outgoing(*place, b"{}", None, marker) for place in graph.places(graph.topics.commands)])
+            self.waiter.wait(complete, "settle", timeout, epoch)
+
+    def close(self) -> None:
+        if self.runner is not None:
+            self.runner.stop(self.graph.log.timeout)
+        self.replies.close()
+        if self._archive is not None:
+            self._archive.close()

@@ -1,0 +1,87 @@
+"""How a graph is doing, read from the last block of each shard. It needs no worker."""
+
+import time
+from collections import Counter
+
+import msgspec
+
+from chronograph.log.reading import last, read
+from chronograph.log.stored import StoredGraph
+from chronograph.wire.parts import PART, Joiner
+from chronograph.wire.records import header
+from chronograph.wire.steps import Ledger, StepBlock, step_epochs
+
+
+class ShardStatus(msgspec.Struct):
+    shard: int
+    owner: str | None
+    lag: int
+    """Offsets of `commands` that are not yet dealt with."""
+    in_flight: int
+    """Messages sent to this shard and not yet handled."""
+    steps: int
+    steps_per_second: float | None = None
+
+
+class Survey:
+    """The shards' last blocks at one moment. They need not form a snapshot."""
+
+    def __init__(self, graph: StoredGraph) -> None:
+        self._graph = graph
+        self.taken = time.monotonic()
+        self._blocks = _last_blocks(graph)
+        zeros = [0] * graph.partitions
+        self.ledgers = [
+            self._blocks[shard].ledger if shard in self._blocks else Ledger(zeros, zeros)
+            for shard in range(graph.partitions)
+        ]
+
+    def busy(self, epoch: int) -> Counter[str]:
+        """Recent steps of each vertex, in epochs up to this one."""
+        counts: Counter[str] = Counter()
+        newest = max(ledger.clock for ledger in self.ledgers)
+        for block in self._blocks.values():
+            if block.ledger.clock > newest - 10**9:
+                steps = zip(msgspec.json.decode(block.vertex), step_epochs(block), strict=True)
+                counts.update(vertex for vertex, its_epoch in steps if its_epoch <= epoch)
+        return counts
+
+    def shards(self) -> list[ShardStatus]:
+        log, topic = self._graph.log, self._graph.topics.commands
+        owners, bounds = log.owners() or {}, log.bounds(self._graph.places(topic))
+        return [
+            ShardStatus(
+                shard=shard,
+                owner=owners.get(shard),
+                lag=bounds[topic, shard].end - ledger.commands,
+                in_flight=max(0, sum(source.sent[shard] for source in self.ledgers) - sum(ledger.handled)),
+                steps=ledger.steps,
+            )
+            for shard, ledger in enumerate(self.ledgers)
+        ]
+
+
+def status(graph: StoredGraph, seconds: float) -> list[ShardStatus]:
+    """Rates are measured over `seconds`."""
+    before = Survey(graph)
+    if seconds <= 0:
+        return before.shards()
+    time.sleep(seconds)
+    after = Survey(graph)
+    shards = after.shards()
+    for shard, ledger in zip(shards, before.ledgers, strict=True):
+        shard.steps_per_second = round((shard.steps - ledger.steps) / (after.taken - before.taken), 1)
+    return shards
+
+
+def _last_blocks(graph: StoredGraph) -> dict[int, StepBlock]:
+    log, blocks = graph.log, {}
+    firsts = last(log, graph.places(graph.topics.events), lambda record: (header(record, PART) or b"1/")[:2] == b"1/")
+    for place, first in firsts.items():
+        joiner = Joiner()
+        data = joiner.add(first)
+        if data is None:
+            rest = read(log, {place: (first.offset() + 1, log.bounds([place])[place].end)})
+            data = next(filter(None, map(joiner.add, rest)), b"")
+        blocks[place[1]] = StepBlock.decode(data)
+    return blocks

@@ -1,0 +1,79 @@
+"""Seals the shards' drafts into the records of one transaction."""
+
+from collections.abc import Iterator, Mapping
+
+import msgspec
+
+from chronograph.engine.draft import Draft
+from chronograph.engine.shard import Shard
+from chronograph.wire import parts
+from chronograph.wire.messages import Parcel
+from chronograph.wire.records import Outgoing
+from chronograph.wire.replies import COMPLETION, Completion, Reply
+from chronograph.wire.topics import Topics
+
+
+class Batch(msgspec.Struct):
+    """Everything that the steps did. The caller MUST commit it whole, after the batch before, or drop the engine."""
+
+    records: list[Outgoing] = []
+    offsets: dict[int, int] = {}
+    """The position in `commands` of every shard that took part."""
+    logged: dict[int, int] = {}
+    """Bytes of `events`, by shard."""
+    steps: int = 0
+    failures: list[str] = []
+    """One line for each dead letter."""
+
+
+def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
+    batch = Batch()
+    moved = [shard for shard in shards.values() if shard.draft.moved]
+    for shard in moved:
+        shard.ledger.blocks += 1
+    blocks = [(shard.index, shard.ledger.blocks) for shard in moved]
+    for shard in shards.values():
+        draft, ledger, records = shard.draft, shard.ledger, batch.records
+        if not (draft.moved or draft.replies):
+            continue
+        shard.draft = Draft()
+        batch.offsets[shard.index] = ledger.commands
+        if draft.moved:
+            shard.inbox.unhandled_bytes()
+            data = draft.block(ledger, blocks).encode()
+            records += parts.split(topics.events, shard.index, data)
+            batch.logged[shard.index] = len(data)
+            batch.steps += len(draft.states)
+        for target, parcels in draft.parcels.items():
+            handled = shards[target].ledger.handled[shard.index] if target in shards else 0
+            for parcel in _unhandled(parcels, handled):
+                records += [Outgoing(topics.messages, target, data) for data in parcel.encode()]
+        records += draft.emitted
+        for letter in draft.letters:
+            records.append(Outgoing(topics.dead_letters, 0, letter.encode()))
+            batch.failures.append(f"{letter.vertex}: {letter.error}")
+        for token, value, error in draft.replies:
+            reply = Reply(shard.index, ledger.steps, msgspec.Raw(value), error)
+            records.append(Outgoing(topics.replies, 0, msgspec.json.encode(reply), token.encode()))
+        if draft.progress is not None and draft.progress.complete >= 0:
+            completion = Completion(draft.progress.complete, draft.progress.steps)
+            records.append(Outgoing(topics.replies, 0, msgspec.json.encode(completion), COMPLETION))
+    return batch
+
+
+def _unhandled(parcels: list[Parcel], handled: int) -> Iterator[Parcel]:
+    """The messages from number `handled` on, in as few parcels as their epochs allow."""
+    merged: Parcel | None = None
+    for parcel in parcels:
+        if parcel.end <= handled:
+            continue
+        if merged is not None and merged.epoch == parcel.epoch:
+            merged.rows += parcel.rows
+            merged.clock = parcel.clock
+            continue
+        if merged is not None:
+            yield merged
+        start = max(0, handled - parcel.first)
+        merged = Parcel(parcel.source, parcel.first + start, parcel.epoch, parcel.clock, parcel.rows[start:])
+    if merged is not None:
+        yield merged

@@ -1,0 +1,83 @@
+"""The built-in commands. Each stands in for the behaviour during its step, and gets the command's JSON."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from chronograph.engine.store import Store
+from chronograph.engine.vertex import LiveVertex
+from chronograph.model import values
+from chronograph.model.errors import InvalidValue
+from chronograph.model.limits import MIB
+from chronograph.model.types import Link, Unlink
+from chronograph.wire.replies import Live
+
+_ANSWER_BYTES = 2 * MIB
+
+
+def _read(body: bytes, shape: Any, op: str) -> Any:
+    try:
+        return values.decoder(shape)(body)
+    except msgspec.ValidationError as error:
+        raise InvalidValue(f"this is no valid {op} command: {error}") from None
+
+
+def _put(v: LiveVertex, body: bytes) -> None:
+    merged = values.decode(v._cell.state or b"{}") | _read(body, dict, "put")
+    try:
+        v.state = v._cell.behavior.decode_state(values.encode(merged))
+    except msgspec.ValidationError as error:
+        raise InvalidValue(f"the fields do not fit the state of {v._cell.behavior.name!r}: {error}") from None
+
+
+def _spawn(v: LiveVertex, body: bytes) -> None:
+    if v._cell.state is None:
+        _put(v, body)
+
+
+def _link(v: LiveVertex, body: bytes) -> None:
+    link = _read(body, Link, "link")
+    v.link(link.target, link.label, link.props)
+
+
+def _unlink(v: LiveVertex, body: bytes) -> None:
+    unlink = _read(body, Unlink, "unlink")
+    v.unlink(unlink.target, unlink.label)
+    v._more().inert = v._cell.state is None
+
+
+def _remove(v: LiveVertex, body: bytes) -> None:
+    values.decode(body)  # It enters the history, so it must be JSON.
+    v.remove()
+
+
+BUILTINS: dict[str, Callable[[LiveVertex, bytes], None]] = {
+    "put": _put,
+    "spawn": _spawn,
+    "link": _link,
+    "unlink": _unlink,
+    "remove": _remove,
+}
+
+
+def answer_get(store: Store, body: bytes) -> bytes:
+    """The vertices whose addresses `body` lists, or null if the client had better read them from the log."""
+    answer: list[Live | None] = []
+    size = 0
+    for address in _read(body, list[str], "get"):
+        cell = store.cells.get(address)
+        if cell is None or cell.state is None:
+            answer.append(None)
+            continue
+        live = Live(cell.behavior.name, msgspec.Raw(cell.state))
+        size += len(cell.state) + 256
+        for name, table in ((cell.extras and cell.extras.tables) or {}).items():
+            live.tables[name] = entries = {}
+            for key, value in table.items():
+                entries[key] = msgspec.Raw(value)
+                size += 6 * len(key) + len(value) + 4
+                if size > _ANSWER_BYTES:
+                    return b"null"
+        answer.append(live)
+    return b"null" if size > _ANSWER_BYTES else values.encode(answer)

@@ -1,0 +1,193 @@
+"""The step loop. Everything else in the engine exists to hand it long lists of rows."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from chronograph.engine import failures, outcome
+from chronograph.engine.builtins import BUILTINS, answer_get
+from chronograph.engine.clock import Clock
+from chronograph.engine.draft import Draft
+from chronograph.engine.failures import Overrun
+from chronograph.engine.store import Store
+from chronograph.engine.vertex import Effects, LiveVertex
+from chronograph.model.behavior import UnknownKind
+from chronograph.model.definition import Definition
+from chronograph.model.errors import InvalidValue, NeedsCode
+from chronograph.model.limits import SHALLOW_BYTES
+from chronograph.model.values import CODEC_ERRORS, encode
+from chronograph.wire.messages import Options, Row
+from chronograph.wire.records import Outgoing
+from chronograph.wire.steps import NO_COPY, Change, TimerEvent
+
+Refusal = Callable[[Outgoing], str | None]
+"""Why an emitted record could not be written, if it could not."""
+
+
+class _NoStep(Exception):
+    """The row is dealt with, and adds nothing to history."""
+
+
+class Stepper:
+    def __init__(self, definition: Definition, partitions: int, clock: Clock, refusal: Refusal, has_code: bool) -> None:
+        self.vertex = LiveVertex(definition, partitions, clock.wall)
+        self.running: Row | None = None
+        """The row whose step may be interrupted right now."""
+        self.condemned: Callable[[Row], bool] | None = None
+        """Tells the rows that have killed workers, and are not to run again."""
+        self._clock = clock
+        self._refusal = refusal
+        self._has_code = has_code
+        self._overran: set[tuple[Any, ...]] = set()
+
+    def run(self, store: Store, draft: Draft, rows: list[Row], sources: list[int]) -> tuple[int, dict[int, list[Row]]]:
+        """Handle rows in order until the vertex's deadline has passed.
+
+        Returns how many were handled, and what they sent, by target shard.
+        """
+        v, ticks, find, condemned = self.vertex, self._clock.ticks, store.cells.get, self.condemned
+        states, versions = draft.states, draft.versions
+        first = len(states)
+        skipped: set[int] = set()
+        resent: dict[int, Row] = {}
+        v._boxes = defaultdict(list)
+        for row in rows:
+            v._cell = cell = find(row[0]) or store.add_cell(row[0])
+            v._row = row
+            behavior = cell.behavior
+            function, msg, read = behavior.function, row[5], behavior.decode_state
+            try:
+                self.running = row
+                if condemned and condemned(row):
+                    raise Overrun("the process died each time it ran this step")
+                if type(msg) not in behavior.accepts:
+                    if type(msg) is Options:
+                        function, msg = self._prepare(msg, store, draft)
+                        if v._row is not row:
+                            resent[len(states)] = v._row
+                    else:
+                        msg = behavior.decode_message(row[1])
+                v.state = read(cell.state or b"{}")
+                function(v, msg)
+                state = v.state
+                try:
+                    data = encode(state)
+                    exact = read(data) == state
+                except CODEC_ERRORS:
+                    exact = False
+                if exact and v._effects is None and cell.extras is None and len(data) <= SHALLOW_BYTES:
+                    change = None
+                else:
+                    data, change = outcome.check(v, data if exact else None)
+                self.running = None
+            except BaseException as error:
+                self.running = None
+                if self._gets_second_chance(error, row):
+                    self._undo(store)
+                    break
+                index = len(states) - first + len(skipped)
+                if not self._fail(error, store, draft, sources[index]):
+                    skipped.add(index)
+            else:
+                if change is None:
+                    cell.state = data
+                else:
+                    data = self._finish(data, change, store, draft, sources[len(states) - first + len(skipped)])
+                if data:
+                    cell.version = version = cell.version + 1
+                    versions.append(version)
+                    states.append(data)
+            if ticks() > v._deadline:
+                break
+        handled = len(states) - first + len(skipped)
+        if skipped:
+            draft.rows += [rows[index] for index in range(handled) if index not in skipped]
+            draft.sources += [sources[index] for index in range(handled) if index not in skipped]
+        else:
+            draft.rows += rows[:handled]
+            draft.sources += sources[:handled]
+        for step, row in resent.items():
+            if step < len(draft.rows) and draft.rows[step][5] is row[5]:
+                draft.rows[step] = row
+        return handled, v._boxes
+
+    def _prepare(self, options: Options, store: Store, draft: Draft) -> tuple[Callable[[Any, Any], object], Any]:
+        """The function to run for a row with options, and its argument."""
+        v = self.vertex
+        target, body, time, _, cause, _ = v._row
+        if options.op == "get":
+            if options.reply is not None:
+                draft.replies.append((options.reply, answer_get(store, body), None))
+            raise _NoStep
+        if options.timer is not None and not store.timers.is_set(target, options.timer, cause):
+            raise _NoStep  # An earlier step of this turn cancelled or replaced it.
+        if options.id is not None:
+            seen = store.seen.get((target, options.id))
+            if seen is not None and seen.until > self._clock.wall() // 1000:
+                if options.reply is not None:
+                    draft.replies.append((options.reply, bytes(seen.reply), None))
+                raise _NoStep
+        v._effects = Effects(options)
+        if options.op in BUILTINS:
+            return BUILTINS[options.op], body
+        if options.timer is not None:
+            v._effects.timers[options.timer] = TimerEvent(options.timer)
+        if options.sender is not None:
+            v._row = target, body, time, *options.sender, options
+        return v._cell.behavior.function, v._cell.behavior.decode_message(body)
+
+    def _finish(self, state: bytes, change: Change, store: Store, draft: Draft, source: int) -> bytes | None:
+        """Apply a checked step and return its state entry, or fail it and return None."""
+        v = self.vertex
+        # Asking the log may take long or raise, and neither is the step's fault. So it happens out here.
+        for record in v._effects.emitted if v._effects else ():
+            if refusal := self._refusal(record):
+                self._fail(InvalidValue(f"cannot emit to {record.topic!r}: {refusal}"), store, draft, source)
+                return None
+        logged = outcome.apply(v, state, change, store, draft)
+        v._effects = None
+        return logged
+
+    def _gets_second_chance(self, error: BaseException, row: Row) -> bool:
+        """The first time a step overruns, the whole process may just have been slow."""
+        if not isinstance(error, Overrun) or (self.condemned and self.condemned(row)):
+            return False
+        self._overran ^= {row[:5]}
+        return row[:5] in self._overran
+
+    def _undo(self, store: Store) -> None:
+        v = self.vertex
+        address, version = v._row[0], v.version
+        for box in v._boxes.values():
+            while box and box[-1][4] == version and box[-1][3] == address:
+                box.pop()
+        v._effects = v.state = None
+        if v._cell.version == 0:
+            del store.cells[address]
+
+    def _fail(self, error: BaseException, store: Store, draft: Draft, source: int) -> bool:
+        """Leave nothing of the step but its dead letter. Returns whether it stands in history, as a failed step."""
+        v = self.vertex
+        row, cell = v._row, v._cell
+        if isinstance(error, UnknownKind) and not self._has_code:
+            raise NeedsCode(f"a message for {row[0]} waits for a behaviour")
+        self._undo(store)
+        if isinstance(error, _NoStep):
+            return False
+        options = row[5] if type(row[5]) is Options else Options()
+        letter = failures.for_step(error, row, cell, source, self._clock.wall() // 1000)
+        draft.letters.append(letter)
+        if options.reply is not None:
+            draft.replies.append((options.reply, b"null", f"{letter.error}\n{letter.traceback}".strip()))
+        if letter.version is None or options.op == "get":
+            return False
+        change = Change(len(draft.states), options.op or (options.sender and "resent"), letter.error)
+        if options.timer is not None:
+            change.timers.append(TimerEvent(options.timer))
+        cell.version += 1
+        store.cells[row[0]] = cell
+        store.apply_change(row[0], cell, cell.version, change)
+        draft.changes.append(change)
+        draft.versions.append(cell.version)
+        draft.states.append(NO_COPY)
+        return True

@@ -1,0 +1,163 @@
+"""A shard's memory: all that its `events` partition folds to.
+
+A live step and a restore change it through the same methods, so they cannot disagree.
+"""
+
+from collections import defaultdict
+
+import msgspec
+
+from chronograph.engine.edges import EdgeEvent, EdgeSet
+from chronograph.engine.timers import Timer, Timers
+from chronograph.model.addresses import kind_of
+from chronograph.model.behavior import Behavior
+from chronograph.model.definition import Definition
+from chronograph.model.errors import LogDamaged
+from chronograph.wire import patches
+from chronograph.wire.columns import split_lines
+from chronograph.wire.steps import NO_COPY, REMOVED, SMALL_STATE_BYTES, Change, Ledger, Progress, Seen, StepBlock
+
+_NAMES_MAX = 1 << 15
+
+
+class Extras(msgspec.Struct, gc=False):
+    """What most vertices lack. A vertex with a large state always has it."""
+
+    edges: EdgeSet | None = None
+    tables: dict[str, dict[str, bytes]] | None = None
+    credit: int = 0
+    """Bytes of patches that may still be logged before the next copy of a large state."""
+
+
+class Cell(msgspec.Struct, gc=False):
+    """One vertex at rest. It stays after a removal, so that versions go on."""
+
+    behavior: Behavior
+    version: int = 0
+    state: bytes | None = None
+    """JSON, or None while the vertex is not alive."""
+    extras: Extras | None = None
+
+    def more(self) -> Extras:
+        if self.extras is None:
+            self.extras = Extras()
+        return self.extras
+
+
+class Store:
+    def __init__(self, definition: Definition, shard: int, partitions: int) -> None:
+        self.definition = definition
+        self.shard = shard
+        self.cells: dict[str, Cell] = {}
+        self.timers = Timers()
+        self.seen: dict[tuple[str, str], Seen] = {}
+        self.ledger = Ledger(sent=[0] * partitions, handled=[0] * partitions)
+        self.progress: Progress | None = None
+        self._sweep_at = 1024
+        self._names: dict[str, str] = {}
+        self._unapplied: defaultdict[str, list[bytes]] = defaultdict(list)
+
+    def add_cell(self, address: str) -> Cell:
+        cell = self.cells[address] = Cell(self.definition.find(kind_of(address)))
+        return cell
+
+    def shared(self, name: str) -> str:
+        """One copy of a recently seen target for all the edges to it. `sys.intern` would pay for each rare one too."""
+        if len(self._names) >= _NAMES_MAX:
+            self._names.clear()
+        return self._names.setdefault(name, name)
+
+    def edges_of(self, cell: Cell) -> EdgeSet:
+        extras = cell.more()
+        if extras.edges is None:
+            extras.edges = EdgeSet()
+        return extras.edges
+
+    def table_of(self, cell: Cell, name: str) -> dict[str, bytes]:
+        extras = cell.more()
+        if extras.tables is None:
+            extras.tables = {}
+        return extras.tables.setdefault(name, {})
+
+    def set_state(self, address: str, cell: Cell, state: bytes) -> None:
+        if state == REMOVED:
+            cell.state = cell.extras = None
+            cell.behavior = self.definition.find(kind_of(address))
+            self.timers.cancel_all(address)
+            return
+        cell.state = state
+        if len(state) > SMALL_STATE_BYTES:
+            cell.more()
+
+    def apply_edges(self, cell: Cell, events: list[EdgeEvent]) -> None:
+        edges = self.edges_of(cell)
+        for target, label, count, time, props in events:
+            edges.set(self.shared(target), self.shared(label), count, time, props)
+
+    def apply_change(self, address: str, cell: Cell, version: int, change: Change) -> None:
+        if change.behavior is not None:
+            cell.behavior = self.definition.find(change.behavior)
+        for event in change.tables:
+            table = self.table_of(cell, event.table)
+            if event.key is not None and event.op == "remove":
+                del table[event.key]
+            elif event.key is not None:
+                table[event.key] = bytes(event.value)
+        for timer in change.timers:
+            if timer.due is None:
+                self.timers.cancel(address, timer.name)
+            else:
+                self.timers.set(Timer(timer.due, address, timer.name, version, bytes(timer.message)))
+        if change.seen is not None:
+            self.remember(address, change.seen)
+
+    def remember(self, address: str, seen: Seen) -> None:
+        self.seen[address, seen.id] = Seen(seen.id, seen.until, seen.reply.copy())
+        if len(self.seen) > self._sweep_at:
+            now = self.ledger.clock // 1000
+            self.seen = {key: seen for key, seen in self.seen.items() if seen.until > now}
+            self._sweep_at = 2 * len(self.seen) + 1024
+
+    def fold(self, block: StepBlock) -> None:
+        """Take in the next block. Call `end_fold` after the last.
+
+        A checkpoint is copied while steps go on, so it may hold a vertex's step already. That step is skipped.
+        """
+        decode = msgspec.json.decode
+        changes = {change.step: change for change in block.read_changes()}
+        edges: defaultdict[int, list[EdgeEvent]] = defaultdict(list)
+        columns = map(decode, (block.edge_target, block.edge_label, block.edge_count, block.edge_time))
+        events = zip(*columns, split_lines(block.edge_props), strict=True)
+        for step, event in zip(decode(block.edge_step), events, strict=True):
+            edges[step].append(event)
+        cells, unapplied = self.cells, self._unapplied
+        steps = zip(decode(block.vertex), decode(block.version), split_lines(block.state), strict=True)
+        for step, (address, version, state) in enumerate(steps):
+            cell = cells.get(address) or self.add_cell(address)
+            change = changes.get(step)
+            if version <= cell.version:
+                if change is not None and change.seen is not None:
+                    self.remember(address, change.seen)
+                continue
+            if version != cell.version + 1:
+                raise LogDamaged(f"the history of {address} goes from version {cell.version} to {version}")
+            cell.version = version
+            if step in edges:
+                self.apply_edges(cell, edges[step])
+            if change is not None:
+                self.apply_change(address, cell, version, change)
+            if state != NO_COPY:
+                self.set_state(address, cell, state)
+                if unapplied:
+                    unapplied.pop(address, None)
+            elif change is not None and change.patch:
+                unapplied[address].append(bytes(change.patch))
+        self.ledger = block.ledger
+        self.progress = block.progress or self.progress
+
+    def end_fold(self) -> None:
+        """Apply the patches that no later copy made needless, decoding each large state once."""
+        for address, pending in self._unapplied.items():
+            cell = self.cells[address]
+            self.set_state(address, cell, patches.fold(cell.state or b"{}", pending))
+        self._unapplied.clear()

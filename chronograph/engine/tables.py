@@ -1,0 +1,84 @@
+"""`v.table(name)`: a large collection whose cost follows the entries that a step touches."""
+
+from collections.abc import Iterator, MutableMapping
+from typing import Any
+
+from msgspec import Raw
+
+from chronograph.model import values
+from chronograph.model.addresses import check_text
+from chronograph.wire.steps import TableEvent
+
+_DELETED = object()
+
+
+class TableDraft(MutableMapping[str, Any]):
+    """The resting entries under this step's own. A value that was read is kept, since the step may change it."""
+
+    def __init__(self, name: str, resting: dict[str, bytes] | None, read: values.Decode) -> None:
+        self.read = read
+        self._name = name
+        self._exists = resting is not None
+        self._resting = resting or {}
+        self._touched: dict[str, Any] = {}
+        self._size = len(self._resting)
+
+    def _check(self, key: object) -> None:
+        check_text(key, f"a key of the table {self._name!r}")
+
+    def __contains__(self, key: object) -> bool:
+        if not isinstance(key, str):
+            self._check(key)
+        return self._touched[key] is not _DELETED if key in self._touched else key in self._resting
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self:
+            raise KeyError(key)
+        if key not in self._touched:
+            self._touched[key] = self.read(self._resting[key])
+        return self._touched[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key not in self:
+            self._check(key)
+            self._size += 1
+        self._touched[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        if key not in self:
+            raise KeyError(key)
+        self._size -= 1
+        self._touched[key] = _DELETED
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def clear(self) -> None:
+        self._touched = dict.fromkeys(self._resting, _DELETED)
+        self._size = 0
+
+    def __iter__(self) -> Iterator[str]:
+        added = [key for key in self._touched if key not in self._resting]
+        for keys in (self._resting, added):
+            yield from (key for key in keys if self._touched.get(key) is not _DELETED)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __repr__(self) -> str:
+        return f"<table {self._name!r} of {self._size} entries>"
+
+    def events(self) -> list[TableEvent]:
+        """What the step changed. Raises if a value would not read back the same."""
+        events = []
+        for key, value in self._touched.items():
+            old = self._resting.get(key)
+            if value is not _DELETED:
+                new = values.dump_exact(value, self.read, f"the entry {key[:80]!r} of the table {self._name!r}")
+                if new != old:
+                    events.append(TableEvent("add" if old is None else "replace", self._name, key, Raw(new)))
+            elif old is not None:
+                events.append(TableEvent("remove", self._name, key))
+        return events if self._exists or not events else [TableEvent("add", self._name, None), *events]

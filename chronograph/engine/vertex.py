@@ -1,0 +1,241 @@
+"""The `v` that a behaviour gets. It collects what a step does, and changes nothing."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, MutableMapping
+from datetime import datetime, timedelta
+from random import Random
+from typing import Any
+
+import msgspec
+
+from chronograph.engine.edges import NO_PROPS, EdgeDraft
+from chronograph.engine.store import Cell
+from chronograph.engine.tables import TableDraft
+from chronograph.model import values
+from chronograph.model.addresses import check_address, check_text, kind_of
+from chronograph.model.behavior import Behavior
+from chronograph.model.definition import Definition
+from chronograph.model.errors import InvalidValue
+from chronograph.model.limits import ADDRESS_BYTES_MAX, MIB, SHALLOW_BYTES, STEP_BYTES_MAX
+from chronograph.model.times import check_micros, duration_micros, to_datetime, to_micros
+from chronograph.model.types import Builtin
+from chronograph.model.values import CODEC_ERRORS, encode
+from chronograph.model.vertex import Vertex
+from chronograph.wire.commands import pack, pack_object
+from chronograph.wire.messages import Options, Row
+from chronograph.wire.records import ANY_PARTITION, Outgoing, partition_of
+from chronograph.wire.steps import TimerEvent
+
+_ROW_BYTES = 64
+
+
+class Effects(msgspec.Struct):
+    """What a step does beside changing state and sending. A step that does no more never makes one."""
+
+    options: Options | None = None
+    edges: EdgeDraft | None = None
+    tables: dict[str, TableDraft] = {}
+    timers: dict[str, TimerEvent] = {}
+    emitted: list[Outgoing] = []
+    behavior: Behavior | None = None
+    removed: bool = False
+    inert: bool = False
+    """The step leaves a vertex that is not alive as it is."""
+    reply: bytes = b"null"
+    random: Random | None = None
+    spawned: int = 0
+
+
+class LiveVertex(Vertex[Any]):
+    """One object serves every step: the stepper points it at each row and cell in turn."""
+
+    __slots__ = (
+        "_boxes",
+        "_cell",
+        "_deadline",
+        "_decoders",
+        "_definition",
+        "_effects",
+        "_partitions",
+        "_room",
+        "_row",
+        "_wall",
+    )
+
+    _row: Row
+    _cell: Cell
+    _deadline: float
+    """The tick at which the turn ends."""
+    _room: int
+    """Bytes that the batch may still take on. Below 0 it ends with this step."""
+
+    def __init__(self, definition: Definition, partitions: int, wall: Callable[[], int]) -> None:
+        self._definition = definition
+        self._partitions = partitions
+        self._wall = wall
+        self._boxes: defaultdict[int, list[Row]] = defaultdict(list)
+        self._effects: Effects | None = None
+        self._decoders: dict[type, values.Decode] = {dict: values.decode}
+
+    def __repr__(self) -> str:
+        return f"<vertex {self.id!r} at version {self.version}>"
+
+    @property
+    def id(self) -> str:
+        return self._row[0]
+
+    @property
+    def version(self) -> int:
+        return self._cell.version + 1
+
+    @property
+    def sender(self) -> str | None:
+        return self._row[3]
+
+    @property
+    def time(self) -> datetime:
+        return to_datetime(self._row[2])
+
+    @property
+    def edges(self) -> EdgeDraft:
+        effects = self._more()
+        if effects.edges is None:
+            extras = self._cell.extras
+            effects.edges = EdgeDraft(extras and extras.edges)
+        return effects.edges
+
+    @property
+    def random(self) -> Random:
+        effects = self._more()
+        if effects.random is None:
+            effects.random = Random(f"{self.version} {self.id}")
+        return effects.random
+
+    def table(self, name: str, type: Any = None) -> MutableMapping[str, Any]:
+        tables = self._more().tables
+        read = values.decode if type is None else values.decoder(type)
+        if name not in tables:
+            check_text(name, "a table's name")
+            extras = self._cell.extras
+            tables[name] = TableDraft(name, extras.tables.get(name) if extras and extras.tables else None, read)
+        elif type is not None and tables[name].read is not read:
+            raise InvalidValue(f"the table {name!r} was opened with another type earlier in this step")
+        return tables[name]
+
+    def send(self, target: str, msg: Any) -> None:
+        # The common case, without a call of ours. All else, and every error, takes the general way.
+        try:
+            key = target.encode()
+            body = encode(msg)
+            copy = self._decoders[type(msg)](body)
+            plain = copy == msg and len(body) <= SHALLOW_BYTES and key.find(47) > 0 and len(key) <= ADDRESS_BYTES_MAX
+        except (*CODEC_ERRORS, KeyError, AttributeError):
+            plain = False
+        if not plain:
+            key = check_address(target)
+            body, copy = self._pack(msg)
+        row = self._row
+        self._boxes[partition_of(key, self._partitions)].append(
+            (target, body, row[2], row[0], self._cell.version + 1, copy)
+        )
+        self._room = room = self._room - len(body) - len(key) - _ROW_BYTES
+        if room < 0:
+            self._spend(0)
+
+    def broadcast(self, msg: Any, label: str | None = None) -> None:
+        body, options = self._pack(msg)
+        self._post([target for target, _, _ in self.edges.entries(label)], body, options)
+
+    def timer(self, name: str, msg: Any, after: timedelta | float | None = None, at: datetime | None = None) -> None:
+        check_text(name, "a timer's name")
+        if at is not None and after is None:
+            due = to_micros(at)
+        elif after is not None and at is None:
+            due = check_micros(self._wall() // 1000 + duration_micros(after))
+        else:
+            raise InvalidValue(f"the timer {name!r} needs either after= or at=")
+        if isinstance(msg, Builtin):
+            raise InvalidValue("a timer takes a message for the behaviour, not a built-in command")
+        body = values.dump(msg, "the timer's message")
+        self._spend(len(body) + len(name))
+        self._more().timers[name] = TimerEvent(name, due, msgspec.Raw(body))
+
+    def cancel(self, name: str) -> None:
+        check_text(name, "a timer's name")
+        self._more().timers[name] = TimerEvent(name)
+
+    def spawn(self, address: str, state: Any = None) -> str:
+        if isinstance(address, str) and "/" not in address:
+            effects = self._more()
+            effects.spawned += 1
+            seed = f"{effects.spawned} {self.version} {self.id}".encode()
+            address = f"{address}/{hashlib.blake2b(seed, digest_size=16).hexdigest()}"
+        check_address(address)
+        body = b"{}" if state is None else pack_object(state, "the state")
+        try:
+            self._definition.find(kind_of(address)).decode_state(body)
+        except msgspec.ValidationError as error:
+            raise InvalidValue(f"the state for {address} does not fit its type: {error}") from None
+        self._post([address], body, Options("spawn"))
+        return address
+
+    def link(self, target: str, label: str = "", props: dict[str, Any] | None = None) -> None:
+        self._edge(target, label, NO_PROPS if props is None else pack_object(props, "the properties"))
+
+    def unlink(self, target: str, label: str = "") -> None:
+        self._edge(target, label, None)
+
+    def become(self, behavior: Callable[..., None] | str) -> None:
+        self._more().behavior = self._definition.resolve(behavior)
+
+    def remove(self) -> None:
+        self._more().removed = True
+
+    def reply(self, value: Any) -> None:
+        effects = self._effects
+        if effects and effects.options and effects.options.reply is not None:
+            effects.reply = values.dump(value, "the reply")
+        elif self.sender is not None:
+            self.send(self.sender, value)
+        elif effects:
+            effects.reply = values.dump(value, "the reply")  # A repeat of the command's id may ask for it.
+
+    def emit(self, topic: str, value: Any, key: str | None = None) -> None:
+        check_text(topic, "the topic")
+        record = Outgoing(topic, ANY_PARTITION, values.dump(value, "the emitted value"))
+        if key is not None:
+            record.key = check_text(key, "the emitted key")
+        self._spend(len(record.value) + len(record.key or b""))
+        self._more().emitted.append(record)
+
+    def _more(self) -> Effects:
+        if self._effects is None:
+            self._effects = Effects()
+        return self._effects
+
+    def _pack(self, msg: Any) -> tuple[bytes, Options | None]:
+        body, op = pack(msg)
+        if op is None and isinstance(msg, msgspec.Struct):
+            self._decoders[type(msg)] = values.decoder(type(msg))
+        return body, None if op is None else Options(op)
+
+    def _post(self, targets: list[str], body: bytes, options: Options | None) -> None:
+        self._spend(sum(map(len, targets)) + len(targets) * (len(body) + _ROW_BYTES))
+        boxes, partitions, time, sender, version = self._boxes, self._partitions, self._row[2], self.id, self.version
+        for target in targets:
+            boxes[partition_of(target.encode(), partitions)].append((target, body, time, sender, version, options))
+
+    def _edge(self, target: str, label: str, props: bytes | None) -> None:
+        self._spend(len(check_address(target)) + len(check_text(label, "the label")) + len(props or b""))
+        self.edges.record(target, label, self._row[2], props)
+
+    def _spend(self, size: int) -> None:
+        self._room -= size + _ROW_BYTES
+        if self._room < 0:
+            self._deadline = float("-inf")
+            if self._room < -STEP_BYTES_MAX:
+                raise InvalidValue(
+                    f"this step sends and writes more than {STEP_BYTES_MAX // MIB} MiB, the limit for one step; "
+                    "have the vertex send itself a message to go on with the rest"
+                )

@@ -1,0 +1,57 @@
+"""`cg.Graph`: a definition, and the ways to run it."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from chronograph.log import urls
+from chronograph.model.definition import Definition
+
+if TYPE_CHECKING:
+    import faust
+
+    from chronograph.client.connection import Connection
+
+
+class Graph(Definition):
+    """A named graph and its behaviours."""
+
+    def __repr__(self) -> str:
+        return f"<graph {self.name!r} with the kinds {', '.join(self.behaviors) or 'none'}>"
+
+    def connect(
+        self,
+        url: urls.Url = None,
+        *,
+        run: bool = True,
+        kafka: Mapping[str, Any] | None = None,
+        timeout: float = urls.TIMEOUT,
+    ) -> "Connection":
+        """Connect to `kafka://host:port`, a file or `:memory:`, and create the graph there if it is new.
+
+        On a file or in memory this connection runs the behaviours, unless `run` is False. `kafka` holds librdkafka
+        settings. A call gives up after `timeout` seconds without progress.
+        """
+        from chronograph.client.connection import Connection
+
+        return Connection(self.name, url, self, run=run, kafka=kafka, timeout=timeout)
+
+    def app(self, url: urls.Url = None, *, kafka: Mapping[str, Any] | None = None, **settings: Any) -> "faust.App":
+        """A Faust app that runs this graph, for `faust -A module worker`. `settings` go to `faust.App`."""
+        from chronograph.runtime.worker import make_app
+
+        return make_app(self, url, kafka, **settings)
+
+    def attach(self, app: "faust.App", *, kafka: Mapping[str, Any] | None = None) -> None:
+        """Run this graph in an existing Faust app, on that app's brokers."""
+        from chronograph.runtime.worker import attach
+
+        attach(self, app, kafka)
+
+
+def connect(
+    name: str, url: urls.Url = None, *, kafka: Mapping[str, Any] | None = None, timeout: float = urls.TIMEOUT
+) -> "Connection":
+    """Connect to a graph without its code. States come as dicts. The first write creates a graph that is new."""
+    from chronograph.client.connection import Connection
+
+    return Connection(name, url, kafka=kafka, timeout=timeout)

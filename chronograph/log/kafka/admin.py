@@ -1,0 +1,168 @@
+"""Topics, offsets and the group, through Kafka's admin interface."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import AclOperation, ConfigResource, NewTopic, OffsetSpec, ResourceType
+
+from chronograph.log.kafka.clients import DENIED, Clients
+from chronograph.log.protocol import Bounds, TopicInfo
+from chronograph.model.errors import LogError, Unreachable
+from chronograph.wire.records import Place
+from chronograph.wire.topics import TopicSpec
+
+K = TypeVar("K")
+
+_REPLICAS = 3
+_TRY_SECONDS = 5.0
+_SETTLING_SECONDS = 5.0
+"""How long a topic that should exist may be unknown to the broker asked."""
+_UNKNOWN = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION, KafkaError._UNKNOWN_TOPIC}
+
+
+class Admin:
+    def __init__(self, clients: Clients, timeout: float) -> None:
+        self._clients = clients
+        self._timeout = timeout
+        self._admin = clients.admin()
+
+    def _call(
+        self, doing: str, request: Callable[[float], Mapping[K, Future[Any]]], tolerated: Collection[int] = ()
+    ) -> dict[K, Any]:
+        """Make a request, again while the cluster is unsettled. Parts with a tolerated error are left out."""
+        start = time.monotonic()
+        while True:
+            left = start + self._timeout - time.monotonic()
+            try:
+                futures = request(max(0.05, min(_TRY_SECONDS, left)))
+                return {key: future.result() for key, future in futures.items() if not _failed(future, tolerated)}
+            except KafkaException as failure:
+                self._admin.poll(0)  # Lets librdkafka say why.
+                error = self._clients.error(failure.args[0], doing)
+                unknown = failure.args[0].code() in _UNKNOWN
+                patience = self._timeout if isinstance(error, Unreachable) else unknown * _SETTLING_SECONDS
+                if time.monotonic() + 0.05 > start + min(patience, self._timeout):
+                    raise error from None
+                time.sleep(0.05)
+
+    def _metadata(self) -> Any:
+        def request(seconds: float) -> dict[None, Future[Any]]:
+            future: Future[Any] = Future()
+            future.set_result(self._admin.list_topics(timeout=seconds))
+            return {None: future}
+
+        return self._call("listing topics", request)[None]
+
+    def topic_names(self) -> Collection[str]:
+        return list(self._metadata().topics)
+
+    def _descriptions(self, topics: Iterable[str], tolerated: Collection[int] = ()) -> dict[str, Any]:
+        names = TopicCollection(list(topics))
+        return self._call(
+            "describing topics",
+            lambda seconds: self._admin.describe_topics(
+                names, include_authorized_operations=True, request_timeout=seconds
+            ),
+            {*_UNKNOWN, *tolerated},
+        )
+
+    def _configs(self, kind: Any, names: Iterable[str], tolerated: Collection[int] = ()) -> dict[str, dict[str, str]]:
+        resources = [ConfigResource(kind, name) for name in names]
+        if not resources:
+            return {}
+        found = self._call(
+            "reading settings",
+            lambda seconds: self._admin.describe_configs(resources, request_timeout=seconds),
+            tolerated,
+        )
+        return {key.name: {name: entry.value for name, entry in entries.items()} for key, entries in found.items()}
+
+    def describe(self, topics: Iterable[str]) -> dict[str, TopicInfo]:
+        found = self._descriptions(topics)
+        configs = self._configs(ResourceType.TOPIC, found)
+        return {
+            name: TopicInfo(len(topic.partitions), min(len(part.replicas) for part in topic.partitions), configs[name])
+            for name, topic in found.items()
+        }
+
+    def writable(self, topic: str) -> Mapping[str, str] | str:
+        """The settings of a topic that this client may write to, or else why it may not."""
+        description = self._descriptions([topic], {*DENIED, KafkaError.TOPIC_EXCEPTION}).get(topic)
+        if description is None:
+            return "there is no such topic, or this worker may not see it; create it"
+        allowed = description.authorized_operations
+        if description.is_internal or (allowed and not {AclOperation.WRITE, AclOperation.ALL} & set(allowed)):
+            return "this worker may not write to it"
+        return self._configs(ResourceType.TOPIC, [topic], DENIED).get(topic, {})
+
+    def create(self, specs: Sequence[TopicSpec]) -> None:
+        metadata = self._metadata()
+        missing = [spec for spec in specs if spec.name not in metadata.topics]
+        if not missing:
+            return
+        # Only live brokers are listed. The cluster's own replication says how many there should be.
+        settings = self._configs(ResourceType.BROKER, [str(min(metadata.brokers))], DENIED)
+        intended = [int(config.get("offsets.topic.replication.factor") or 1) for config in settings.values()]
+        replicas = min(_REPLICAS, max([len(metadata.brokers), *intended]))
+        in_sync = {"min.insync.replicas": str(max(1, replicas - 1))}
+        topics = [NewTopic(spec.name, spec.partitions, replicas, config=spec.config | in_sync) for spec in missing]
+        self._call(
+            f"creating {', '.join(spec.name for spec in missing)}",
+            lambda seconds: self._admin.create_topics(topics, request_timeout=seconds, operation_timeout=seconds),
+            {KafkaError.TOPIC_ALREADY_EXISTS},
+        )
+        # Return only once each partition has a leader that answers.
+        names = [spec.name for spec in specs]
+        deadline = time.monotonic() + self._timeout
+        while len(found := self._descriptions(names)) < len(names):
+            if time.monotonic() > deadline:
+                raise LogError(f"{self._clients.address} created topics that it does not list; are they being deleted?")
+            time.sleep(0.01)
+        self.bounds([(name, part.id) for name, topic in found.items() for part in topic.partitions], False)
+
+    def bounds(self, places: Iterable[Place], committed: bool) -> dict[Place, Bounds]:
+        partitions = [TopicPartition(*place) for place in places]
+        if not partitions:
+            return {}
+        level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
+
+        def request(seconds: float) -> dict[tuple[Place, bool], Future[Any]]:
+            return {
+                ((partition.topic, partition.partition), end): future
+                for end, spec in ((False, OffsetSpec.earliest()), (True, OffsetSpec.latest()))
+                for partition, future in self._admin.list_offsets(
+                    dict.fromkeys(partitions, spec), isolation_level=level, request_timeout=seconds
+                ).items()
+            }
+
+        found = self._call(f"looking up offsets in {partitions[0].topic}", request)
+        return {place: Bounds(found[place, False].offset, found[place, True].offset) for place, end in found if end}
+
+    def trim(self, place: Place, offset: int) -> None:
+        partitions = [TopicPartition(*place, offset)]
+        self._call(
+            f"deleting old records of {place[0]}",
+            lambda seconds: self._admin.delete_records(partitions, request_timeout=seconds, operation_timeout=seconds),
+        )
+
+    def owners(self, group: str) -> dict[int, str] | None:
+        found = self._call(
+            "describing the workers",
+            lambda seconds: self._admin.describe_consumer_groups([group], request_timeout=seconds),
+            {KafkaError.GROUP_ID_NOT_FOUND},
+        )
+        if group not in found or not found[group].members:
+            return None
+        return {
+            partition.partition: member.client_id
+            for member in found[group].members
+            for partition in (member.assignment.topic_partitions if member.assignment else ())
+        }
+
+
+def _failed(future: Future[Any], tolerated: Collection[int]) -> bool:
+    error = future.exception()
+    return isinstance(error, KafkaException) and error.args[0].code() in tolerated

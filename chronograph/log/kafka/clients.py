@@ -1,0 +1,135 @@
+"""Makes librdkafka clients with the settings that the promises rest on, and translates their errors."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from chronograph.model.errors import LogError, Unreachable
+
+_ENVIRONMENT_PREFIX = "CHRONOGRAPH_KAFKA_"
+_logger = logging.getLogger("chronograph.kafka")
+_logger.addHandler(logging.NullHandler())
+
+_TUNING = {
+    "socket.nagle.disable": True,
+    "socket.keepalive.enable": True,
+    "retry.backoff.ms": 2,
+    "retry.backoff.max.ms": 500,
+    "reconnect.backoff.ms": 20,
+    "reconnect.backoff.max.ms": 1000,
+    "enable.metrics.push": False,
+    "log_level": 3,
+}
+_PRODUCER_TUNING = {"compression.type": "lz4", "linger.ms": 2, "batch.size": 1_000_000}
+_CONSUMER_TUNING = {"fetch.queue.backoff.ms": 2, "fetch.error.backoff.ms": 50, "fetch.wait.max.ms": 200}
+
+_PRODUCER = {
+    "enable.idempotence": True,
+    "acks": "all",
+    "partitioner": "murmur2_random",
+    "message.max.bytes": 4 * 1024 * 1024 - 1024,
+}
+_CONSUMER = {
+    "isolation.level": "read_committed",
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "auto.offset.reset": "error",
+    "check.crcs": True,
+    "group.protocol": "classic",
+}
+
+_NO_ANSWER = {
+    KafkaError._ALL_BROKERS_DOWN,
+    KafkaError._MSG_TIMED_OUT,
+    KafkaError._RESOLVE,
+    KafkaError._TIMED_OUT,
+    KafkaError._TIMED_OUT_QUEUE,
+    KafkaError._TRANSPORT,
+    KafkaError._WAIT_COORD,
+    KafkaError.BROKER_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.NETWORK_EXCEPTION,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.NOT_ENOUGH_REPLICAS,
+    KafkaError.NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.REQUEST_TIMED_OUT,
+}
+DENIED = {
+    KafkaError._AUTHENTICATION,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.SASL_AUTHENTICATION_FAILED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}
+
+
+def user_settings(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    """`CHRONOGRAPH_KAFKA_SASL_USERNAME` is `sasl.username`, and so on. Settings in code win."""
+    from_environment = {
+        name.removeprefix(_ENVIRONMENT_PREFIX).lower().replace("_", "."): value
+        for name, value in os.environ.items()
+        if name.startswith(_ENVIRONMENT_PREFIX)
+    }
+    return from_environment | dict(given or {})
+
+
+class Clients:
+    """Users' settings override our tuning, and never what correctness needs."""
+
+    def __init__(self, servers: str, settings: Mapping[str, Any] | None) -> None:
+        self.address = f"kafka://{servers}"
+        self._settings = user_settings(settings)
+        self._fixed = {
+            "bootstrap.servers": servers,
+            "allow.auto.create.topics": False,
+            "logger": _logger,
+            "error_cb": self._note,
+        }
+        self._trouble = ""
+
+    def _note(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._trouble = error.str()
+
+    def _make(self, client: Any, tuning: Mapping[str, Any], fixed: Mapping[str, Any]) -> Any:
+        try:
+            return client({**_TUNING, **tuning, **self._settings, **self._fixed, **fixed})
+        except KafkaException as error:
+            raise LogError(f"the Kafka settings are not valid: {error.args[0].str()}") from None
+
+    def admin(self) -> AdminClient:
+        admin: AdminClient = self._make(AdminClient, {}, {})
+        return admin
+
+    def producer(self, fixed: Mapping[str, Any], tuning: Mapping[str, Any] | None = None) -> Producer:
+        producer: Producer = self._make(Producer, {**_PRODUCER_TUNING, **(tuning or {})}, {**_PRODUCER, **fixed})
+        return producer
+
+    def consumer(self, fixed: Mapping[str, Any], tuning: Mapping[str, Any] | None = None) -> Consumer:
+        consumer: Consumer = self._make(Consumer, {**_CONSUMER_TUNING, **(tuning or {})}, {**_CONSUMER, **fixed})
+        return consumer
+
+    def error(self, error: KafkaError, doing: str) -> LogError:
+        if error.code() in _NO_ANSWER:
+            return Unreachable(
+                f"no answer from {self.address} while {doing} ({self._trouble or error.str()}); "
+                "check the address, and that the brokers are up"
+            )
+        return LogError(f"{self.address} refused {doing}: {error.str()}")
+
+    @contextmanager
+    def doing(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as error:
+            raise self.error(error.args[0], what) from None

@@ -1,0 +1,184 @@
+"""The log protocol on Kafka."""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, cast
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+
+from chronograph.log.kafka.admin import Admin
+from chronograph.log.kafka.clients import Clients
+from chronograph.log.kafka.member import KafkaMember, group_of
+from chronograph.log.kafka.producing import drain, produce
+from chronograph.log.kafka.reader import KafkaReader
+from chronograph.log.protocol import Bounds, Member, Reader, TopicInfo
+from chronograph.wire.records import Headers, Outgoing, Place
+from chronograph.wire.topics import Topics, TopicSpec
+
+_TOPIC_FACTS_SECONDS = 10.0
+_TOPIC_FACTS_MAX = 4096
+_RECORD_OVERHEAD = 128
+_BOUNDED = {"fetch.wait.max.ms": 5, "queued.max.messages.kbytes": 32_768}
+_ENDLESS = {
+    "queued.max.messages.kbytes": 16_384,
+    "fetch.max.bytes": 4 * 1024 * 1024,
+    "fetch.message.max.bytes": 262_144,
+}
+
+
+class KafkaLog:
+    embedded = False
+
+    def __init__(self, servers: str, name: str, settings: Mapping[str, Any] | None, timeout: float) -> None:
+        self._clients = Clients(servers, settings)
+        self._admin = Admin(self._clients, timeout)
+        self._topics = Topics(name)
+        self.address = self._clients.address
+        self.timeout = timeout
+        self._lock = threading.Lock()
+        self._producer: Producer | None = None
+        self._failures: list[KafkaError] = []
+        self._appended = 0
+        self._spare_consumers: list[Consumer] = []
+        self._topic_facts: dict[str, tuple[float, Mapping[str, str] | str]] = {}
+        self._arrival = threading.Event()
+
+    def topic_names(self) -> Collection[str]:
+        return self._admin.topic_names()
+
+    def describe(self, topics: Iterable[str]) -> dict[str, TopicInfo]:
+        return self._admin.describe(topics)
+
+    def create(self, specs: Sequence[TopicSpec]) -> None:
+        self._admin.create(specs)
+
+    def refusal(self, topic: str, size: int, keyed: bool) -> str | None:
+        now = time.monotonic()
+        until, facts = self._topic_facts.get(topic, (0.0, ""))
+        if now > until:
+            if len(self._topic_facts) > _TOPIC_FACTS_MAX:
+                self._topic_facts.clear()
+            facts = self._admin.writable(topic) if topic else "a topic needs a name"
+            # Whoever has just created the missing topic should not have to wait.
+            self._topic_facts[topic] = now + (0.1 if isinstance(facts, str) else _TOPIC_FACTS_SECONDS), facts
+        if isinstance(facts, str):
+            return facts
+        if size + _RECORD_OVERHEAD > int(facts.get("max.message.bytes", 1_048_588)):
+            return f"{size:,} bytes are over the topic's limit, max.message.bytes"
+        if not keyed and "compact" in facts.get("cleanup.policy", ""):
+            return "it is compacted, so pass key="
+        return None
+
+    def _plain_producer(self) -> Producer:
+        with self._lock:
+            if self._producer is None:
+                failures = self._failures
+                self._producer = self._clients.producer(
+                    {"on_delivery": lambda error, _: error and failures.append(error)},
+                    {"message.timeout.ms": max(10, int(self.timeout * 1000))},
+                )
+            return self._producer
+
+    def append(
+        self,
+        topic: str,
+        partition: int,
+        value: bytes,
+        key: bytes | None = None,
+        headers: Headers | None = None,
+        timestamp_ms: int = 0,
+    ) -> None:
+        producer = self._producer if self._producer is not None else self._plain_producer()
+        try:
+            produce(producer, Outgoing(topic, partition, value, key, headers), None, timestamp_ms)
+        except KafkaException as error:
+            self._forget(producer, error.args[0])
+            raise self._clients.error(error.args[0], f"writing to {topic}") from None
+        self._appended += 1
+        if self._appended % 1024 == 0:
+            producer.poll(0)
+            if self._failures:
+                self.flush()
+
+    def flush(self) -> None:
+        if (producer := self._producer) is None:
+            return
+        try:
+            drain(producer, self.timeout)
+        except KafkaException as error:
+            self._failures.insert(0, error.args[0])
+            producer.purge()
+            producer.poll(0)
+        if self._failures:
+            first, count = self._failures[0], len(self._failures)
+            self._failures.clear()
+            self._forget(producer, first)
+            raise self._clients.error(first, f"writing records, of which {count:,} may not have arrived")
+
+    def _forget(self, producer: Producer, error: KafkaError) -> None:
+        if (error.fatal() or error.code() == KafkaError._FATAL) and self._producer is producer:
+            self._producer = None
+
+    def write(self, records: Sequence[Outgoing]) -> list[int]:
+        producer = self._plain_producer()
+        results: dict[int, KafkaError | int] = {}
+
+        def delivered(index: int, error: KafkaError | None, message: Any) -> None:
+            results[index] = message.offset() if error is None else error
+
+        with self._clients.doing(f"writing to {records[0].topic}"):
+            try:
+                for index, record in enumerate(records):
+                    produce(producer, record, partial(delivered, index))
+                while len(results) < len(records):  # Another thread's flush may be running the callback.
+                    drain(producer, self.timeout)
+                for result in results.values():
+                    if isinstance(result, KafkaError):
+                        raise KafkaException(result)
+            except KafkaException as error:
+                self._forget(producer, error.args[0])
+                raise
+        return [cast(int, results[index]) for index in range(len(records))]
+
+    def bounds(self, places: Iterable[Place], *, committed: bool = False) -> dict[Place, Bounds]:
+        return self._admin.bounds(places, committed)
+
+    def reader(self, positions: Mapping[Place, int], *, bounded: bool = False) -> Reader:
+        # librdkafka wants a group id even where no group is joined. A partition's end wakes a bounded read.
+        fixed = {"group.id": f"{self._topics.graph}.readers", "enable.partition.eof": bounded}
+        with self._lock:
+            consumer = self._spare_consumers.pop() if bounded and self._spare_consumers else None
+        if consumer is None:
+            consumer = self._clients.consumer(fixed, _BOUNDED if bounded else _ENDLESS)
+        return KafkaReader(consumer, positions, self._clients, self._admin, self._keep if bounded else Consumer.close)
+
+    def _keep(self, consumer: Consumer) -> None:
+        consumer.unassign()
+        with self._lock:
+            self._spare_consumers.append(consumer)
+
+    def wait(self, readers: Sequence[Reader], timeout: float) -> None:
+        self._arrival.clear()
+        for reader in readers:
+            cast(KafkaReader, reader).watch(self._arrival)
+        self._arrival.wait(timeout)
+
+    def trim(self, place: Place, offset: int) -> None:
+        self._admin.trim(place, offset)
+
+    def join(self, uuid: str, before_revoke: Callable[[], None]) -> Member:
+        self._topic_facts.clear()  # A topic that vanished may be why the last transaction failed.
+        return KafkaMember(self._clients, self._topics, uuid, self.timeout, before_revoke)
+
+    def owners(self) -> dict[int, str] | None:
+        return self._admin.owners(group_of(self._topics.graph))
+
+    def close(self) -> None:
+        while self._spare_consumers:
+            self._spare_consumers.pop().close()
+        if self._producer is not None:
+            self._producer.purge()
+            self._producer.poll(0)
+            self._producer = None

@@ -1,0 +1,75 @@
+"""Runs the loop on a thread of its own."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from chronograph.engine.batch import Batch
+from chronograph.engine.clock import Clock
+from chronograph.engine.engine import Engine
+from chronograph.log.stored import StoredGraph
+from chronograph.model.definition import Definition
+from chronograph.runtime.runner import Runner
+from chronograph.runtime.tenure import Host
+from chronograph.runtime.watchdog import Watchdog
+
+Job = Callable[[], Batch]
+
+
+class Background:
+    def __init__(
+        self,
+        graph: StoredGraph,
+        definition: Definition,
+        *,
+        has_code: bool = True,
+        hand_over: Callable[[Job], Batch] = lambda job: job(),
+        on_failure: Callable[[BaseException], None] = lambda error: None,
+    ) -> None:
+        """Join the graph's runners, or raise. `hand_over` takes each batch to the thread that runs behaviours."""
+        self.failure: BaseException | None = None
+        """What ended the loop, if anything has."""
+        self._hand_over = hand_over
+        self._on_failure = on_failure
+        self._embedded = graph.log.embedded
+        self._watchdog = Watchdog(definition)
+        self._committer = ThreadPoolExecutor(1, "chronograph-commit")
+        self._stopping = threading.Event()
+        host = Host(Clock(time.time_ns, time.monotonic), self._execute, self._committer, has_code)
+        self._runner = Runner(graph, definition, host)
+        try:
+            self._runner.join()
+        except BaseException:
+            self._runner.abandon()
+            raise
+        self._thread = threading.Thread(target=self._run, name="chronograph-runner", daemon=True)
+        self._thread.start()
+
+    def _execute(self, engine: Engine) -> Batch:
+        def job() -> Batch:
+            with self._watchdog.watching(engine.stepper):
+                return engine.run()
+
+        return self._hand_over(job)
+
+    def _run(self) -> None:
+        try:
+            while not self._stopping.is_set():
+                self._runner.turn()
+            # A worker leaves quickly, so that others take over. Embedded, nobody waits, and the next start gains.
+            self._runner.stop(finish_checkpoints=self._embedded)
+        except BaseException as error:
+            try:
+                self._runner.abandon()
+            finally:
+                self.failure = error
+                self._on_failure(error)
+        finally:
+            self._watchdog.close()
+            self._committer.shutdown(wait=False)
+
+    def stop(self, timeout: float) -> None:
+        """Commit the batch under way and leave."""
+        self._stopping.set()
+        self._thread.join(timeout)

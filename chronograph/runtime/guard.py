@@ -1,0 +1,98 @@
+"""Finds a step that kills its process, so that it cannot kill each owner of its shard in turn.
+
+A shard notes in `attempts` when it starts and when it stops in good order. After any other end, its next owner is
+careful for a while: before each turn it notes the rows. If it dies too, the owner after that runs those rows one at a
+time, noting each. A row that was running alone at two deaths becomes a dead letter, and is not run again.
+"""
+
+import hashlib
+from collections.abc import Collection
+
+import msgspec
+
+from chronograph.log.reading import last
+from chronograph.log.stored import StoredGraph
+from chronograph.model.errors import LogDamaged
+from chronograph.wire.messages import Row
+from chronograph.wire.records import Outgoing
+
+CAREFUL_ROWS = 200_000
+"""More than the batches that a dead worker can have left uncommitted."""
+CAREFUL_SECONDS = 5.0
+_STRIKES = 3
+
+
+class _Note(msgspec.Struct, omit_defaults=True):
+    stopped: bool = False
+    rows: frozenset[int] = frozenset()
+    strikes: int = 0
+
+
+def _mark(row: Row) -> int:
+    """Target, sender and cause name a row for good, whatever order it is handled in."""
+    digest = hashlib.blake2b(f"{row[4]} {row[3]!r} {row[0]}".encode(), digest_size=6)
+    digest.update(row[1])
+    return int.from_bytes(digest.digest())
+
+
+class Guard:
+    def __init__(self, graph: StoredGraph, shards: Collection[int]) -> None:
+        self._graph = graph
+        self._shards = shards
+        self._found = {shard: note for shard, note in self._read().items() if not note.stopped}
+        self._condemned = {mark for note in self._found.values() if note.strikes >= _STRIKES for mark in note.rows}
+        self._rows_left = CAREFUL_ROWS
+        self._alone: int | None = None
+        self._write({shard: _Note() for shard in shards if shard not in self._found})
+
+    @property
+    def careful(self) -> bool:
+        return bool(self._found) and self._rows_left > 0
+
+    def condemned(self, row: Row) -> bool:
+        return bool(self._condemned) and _mark(row) in self._condemned
+
+    def screen(self, shard: int, rows: list[Row]) -> list[Row]:
+        self.survived()
+        if (found := self._found.get(shard)) is None:
+            return rows
+        marks = [_mark(row) for row in rows]
+        count = next((index for index, mark in enumerate(marks) if mark in found.rows), len(rows))
+        if count:
+            note = _Note(rows=frozenset(marks[:count]), strikes=1)
+        else:
+            note = _Note(rows=frozenset(marks[:1]), strikes=found.strikes + 1)
+            if note.strikes <= _STRIKES:  # A condemned row stays on record until its dead letter is committed.
+                self._alone = shard
+            count = 1
+        self._write({shard: note})
+        self._rows_left -= count
+        return rows[:count]
+
+    def survived(self) -> None:
+        """Clear the row that last ran alone: a death from here on is not its doing."""
+        if self._alone is not None:
+            shard, self._alone = self._alone, None
+            self._write({shard: _Note()})
+
+    def stop(self) -> None:
+        """Note a stop in good order. Suspects that have not had their turn stay on record."""
+        suspects = {shard for shard, note in self._found.items() if note.rows} if self.careful else set()
+        self._write({shard: _Note(stopped=True) for shard in self._shards if shard not in suspects})
+
+    def relax(self) -> None:
+        self._rows_left = 0
+
+    def _read(self) -> dict[int, _Note]:
+        try:
+            records = last(self._graph.log, [(self._graph.topics.attempts, shard) for shard in self._shards])
+            return {
+                shard: msgspec.json.decode(record.value() or b"", type=_Note) for (_, shard), record in records.items()
+            }
+        except (LogDamaged, msgspec.DecodeError):  # Notes expire, and may do so while they are read.
+            return {}
+
+    def _write(self, notes: dict[int, _Note]) -> None:
+        if notes:
+            topic = self._graph.topics.attempts
+            self._graph.log.write([Outgoing(topic, shard, msgspec.json.encode(note)) for shard, note in notes.items()])

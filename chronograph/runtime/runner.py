@@ -1,0 +1,114 @@
+"""The one loop, on either log.
+
+    no member ──join──> unassigned ──assignment──> fencing ──> restoring ──> running
+        ^                    ^                        │            │           │
+        │                    └──────── revoked: keep the memory ───┴───────────┤
+        └───────────────────────────── any failed transaction: drop it ────────┘
+
+Each `turn` is short, so the group is polled throughout, and a stop is noticed at once.
+"""
+
+import logging
+from collections.abc import Iterator
+
+from chronograph.engine.failures import Overrun
+from chronograph.log.protocol import Member
+from chronograph.log.safety import require_safe
+from chronograph.log.stored import StoredGraph
+from chronograph.model.definition import Definition
+from chronograph.model.errors import Fenced, LogError, Unreachable
+from chronograph.runtime.replica import Replica
+from chronograph.runtime.restore import restore
+from chronograph.runtime.tenure import Host, Tenure
+
+_KEEP_SECONDS = 60.0
+"""How long a worker without shards keeps the memory of its last ones."""
+_logger = logging.getLogger("chronograph")
+
+
+class Runner:
+    def __init__(self, graph: StoredGraph, definition: Definition, host: Host) -> None:
+        self._graph = graph
+        self._definition = definition
+        self._host = host
+        self._member: Member | None = None
+        self._replicas: dict[int, Replica] = {}
+        self._starting: Iterator[None] | None = None
+        self._tenure: Tenure | None = None
+        self._assigned_at = 0.0
+
+    @property
+    def running(self) -> bool:
+        return self._tenure is not None
+
+    def join(self) -> Member:
+        """Raises if the graph must not run here. `turn` calls it when needed."""
+        require_safe(self._graph)
+        self._member = self._graph.log.join(self._graph.uuid, self._before_revoke)
+        if self._host.has_code:
+            self._graph.publish_kinds(self._definition.schemas())
+        return self._member
+
+    def turn(self) -> None:
+        """Do the next bit of work. What it raises has no cure, and the runner must be abandoned."""
+        try:
+            shards = (self._member or self.join()).poll()
+            if shards is not None:
+                self._reassign(shards)
+            if self._tenure is not None:
+                self._tenure.turn()
+            elif self._starting is not None:
+                next(self._starting, None)
+            elif self._host.clock.ticks() > self._assigned_at + _KEEP_SECONDS:
+                self._replicas.clear()
+        except (Fenced, Unreachable, Overrun) as error:  # An interrupt that missed its step may have hit the engine.
+            _logger.warning("Joining again, and restoring from the log: %s", error)
+            self.abandon()
+
+    def _before_revoke(self) -> None:
+        if self._tenure is not None:
+            self._tenure.let_commit_end()
+
+    def _reassign(self, shards: frozenset[int]) -> None:
+        if self._tenure is not None:
+            self._tenure.end()
+        self._drop_tenure()
+        self._assigned_at = self._host.clock.ticks()
+        if shards:
+            self._replicas = {shard: replica for shard, replica in self._replicas.items() if shard in shards}
+            self._starting = self._start(shards)
+
+    def _start(self, shards: frozenset[int]) -> Iterator[None]:
+        member = self._member
+        assert member is not None
+        require_safe(self._graph)  # Added partitions, or a graph made anew, show first as a new assignment.
+        while not member.fence():
+            yield
+        yield from restore(self._graph, self._definition, sorted(shards), self._replicas)
+        self._tenure = Tenure(self._graph, self._definition, self._host, member, self._replicas)
+        _logger.info("Running shards %s of %r", ", ".join(map(str, sorted(shards))), self._graph.name)
+
+    def _drop_tenure(self) -> None:
+        tenure, self._tenure, self._starting = self._tenure, None, None
+        if tenure is not None:
+            tenure.close()
+
+    def abandon(self) -> None:
+        """Leave the group and forget everything, since memory may be ahead of the log."""
+        member, self._member, self._replicas = self._member, None, {}
+        try:
+            self._drop_tenure()
+        finally:
+            if member is not None:
+                member.close()
+
+    def stop(self, finish_checkpoints: bool = False) -> None:
+        try:
+            if self._tenure is not None:
+                while finish_checkpoints and self._tenure.checkpoint():
+                    pass
+                self._tenure.end()
+        except LogError as error:
+            _logger.warning("Stopping, and the next owner will restore from the log: %s", error)
+        finally:
+            self.abandon()

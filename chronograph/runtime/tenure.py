@@ -1,0 +1,153 @@
+"""One assignment's worth of running: feed the engine, run a batch, commit it."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor, Future
+from typing import NamedTuple
+
+from chronograph.engine.batch import Batch
+from chronograph.engine.clock import Clock
+from chronograph.engine.engine import INTAKE_SECONDS, Engine
+from chronograph.log.protocol import Member
+from chronograph.log.stored import StoredGraph
+from chronograph.model.definition import Definition
+from chronograph.model.errors import Fenced, LogError, Unreachable
+from chronograph.runtime import checkpoints
+from chronograph.runtime.guard import CAREFUL_SECONDS, Guard
+from chronograph.runtime.replica import Replica
+from chronograph.wire.records import Place
+
+WAIT_SECONDS = 0.1
+_INNER_RECORDS = 64
+_logger = logging.getLogger("chronograph")
+
+
+class Host(NamedTuple):
+    """What differs between a worker, an embedded connection and a simulation."""
+
+    clock: Clock
+    execute: Callable[[Engine], Batch]
+    """Calls `engine.run()`, on whichever thread is to run the behaviours."""
+    committer: Executor
+    """Commits one batch while the next is run."""
+    has_code: bool = True
+
+
+class Tenure:
+    def __init__(
+        self, graph: StoredGraph, definition: Definition, host: Host, member: Member, replicas: dict[int, Replica]
+    ) -> None:
+        self._graph = graph
+        self._host = host
+        self._member = member
+        self._replicas = replicas
+        log, topics = graph.log, graph.topics
+        self._engine = Engine(
+            definition,
+            graph.partitions,
+            [replicas[shard].store for shard in sorted(replicas)],
+            host.clock,
+            lambda record: log.refusal(
+                record.topic, len(record.value) + len(record.key or b""), record.key is not None
+            ),
+            host.has_code,
+        )
+        self._guard = Guard(graph, sorted(replicas))
+        self._careful_until = host.clock.ticks() + CAREFUL_SECONDS
+        self._commit: Future[Mapping[Place, int]] | None = None
+        self._checkpoint: Iterator[None] | None = None
+        ledgers = {shard: replica.store.ledger for shard, replica in replicas.items()}
+        inner = {
+            place: bounds.end for place, bounds in log.bounds((topics.requests, shard) for shard in ledgers).items()
+        }
+        inner |= {(topics.messages, shard): ledger.messages for shard, ledger in ledgers.items()}
+        self._commands = log.reader({(topics.commands, shard): ledger.commands for shard, ledger in ledgers.items()})
+        self._inner = log.reader(inner)
+
+    def turn(self) -> None:
+        """Run and commit one batch, or wait briefly for something to do."""
+        engine, ticks = self._engine, self._host.clock.ticks
+        self._feed()
+        if idle := engine.idle_seconds():
+            self.await_commit()
+            if ticks() > self._careful_until:
+                self._guard.relax()
+            if not self.checkpoint():
+                self._graph.log.wait([self._commands, self._inner], min(idle, WAIT_SECONDS))
+            return
+        careful = self._guard.careful
+        engine.set_screen(self._guard.screen if careful else None)
+        engine.stepper.condemned = self._guard.condemned if careful else None
+        start = ticks()
+        batch = self._host.execute(engine)
+        self._guard.survived()
+        self._submit(batch, backlog=ticks() - start > INTAKE_SECONDS / 4)
+        self.checkpoint()
+
+    def _feed(self) -> None:
+        engine = self._engine
+        while engine.wants_messages():
+            records = self._inner.take(_INNER_RECORDS)
+            engine.feed_inner(records)
+            # Requests weigh nothing, so a flood of them must not keep this loop going.
+            if len(records) < _INNER_RECORDS or records[-1].topic() == self._graph.topics.requests:
+                break
+        if wanted := engine.commands_wanted():
+            engine.feed_commands(self._commands.take(wanted))
+
+    def _submit(self, batch: Batch, backlog: bool) -> None:
+        """Overlapping a commit with the next batch raises throughput and also latency, so only a backlog does it."""
+        self.await_commit()
+        for shard, size in batch.logged.items():
+            self._replicas[shard].logged += size
+        if batch.failures and not self._graph.log.embedded:
+            _logger.warning("%d dead letters; the first: %s", len(batch.failures), batch.failures[0])
+        if batch.records and backlog:
+            self._commit = self._host.committer.submit(self._member.commit, batch.records, batch.offsets)
+        elif batch.records:
+            self._committed(self._member.commit(batch.records, batch.offsets))
+
+    def await_commit(self) -> None:
+        if self._commit is not None:
+            self._committed(self._commit.result())
+            self._commit = None
+
+    def let_commit_end(self) -> None:
+        """Wait for the commit under way, and leave its outcome to `await_commit`."""
+        if self._commit is not None:
+            self._commit.exception()
+
+    def _committed(self, ends: Mapping[Place, int]) -> None:
+        for (_, shard), offset in ends.items():
+            self._replicas[shard].offset = offset
+
+    def checkpoint(self) -> bool:
+        """Spend a little time on a checkpoint, if one is due. Returns whether one was."""
+        if self._checkpoint is None:
+            due = next(filter(checkpoints.is_due, self._replicas.values()), None)
+            if due is None:
+                return False
+            self._checkpoint = checkpoints.write(self._graph, due, self.await_commit)
+        ticks = self._host.clock.ticks
+        until = ticks() + INTAKE_SECONDS / 4
+        try:
+            for _ in self._checkpoint:
+                if ticks() > until:
+                    return True
+        except (Fenced, Unreachable):
+            raise
+        except LogError as error:
+            self.await_commit()  # Raises again if it was the commit that failed.
+            _logger.warning("A checkpoint was not finished, so a restart will read more of the log: %s", error)
+        self._checkpoint = None
+        return True
+
+    def end(self) -> None:
+        """End in good order. Unless this raises, the replicas hold exactly what is committed."""
+        self.await_commit()
+        self._guard.stop()
+
+    def close(self) -> None:
+        self.let_commit_end()
+        self._commands.close()
+        self._inner.close()

@@ -1,0 +1,71 @@
+"""Workers for tests: real processes, or the same loop on a thread."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from chronograph.log.stored import StoredGraph
+from chronograph.log.urls import open_log
+from chronograph.runtime.background import Background
+
+ROOT = Path(__file__).parents[2]
+
+
+def eventually(probe, timeout=60.0, what="the condition"):
+    """Poll until `probe` returns something true, and return that."""
+    deadline = time.monotonic() + timeout
+    while not (found := probe()):
+        if time.monotonic() > deadline:
+            raise AssertionError(f"{what} did not come about within {timeout} s")
+        time.sleep(0.03)
+    return found
+
+
+def owners(g):
+    """The workers among which every shard is shared out, or none while some shard has no owner."""
+    found = {shard.owner for shard in g.status()}
+    return set() if None in found else found
+
+
+class Worker(subprocess.Popen):
+    def __init__(self, command, log, **options):
+        self.log = log
+        with log.open("w") as output:
+            super().__init__(command, stdout=output, stderr=subprocess.STDOUT, stdin=subprocess.DEVNULL, **options)
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    def end(self):
+        self.kill()
+        self.wait()
+
+
+class Workers(ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = folder
+        self.started = []
+
+    def thread(self, graph, url, **options):
+        log = open_log(url, graph.name, **options)
+        self.callback(log.close)
+        runner = Background(StoredGraph(log, graph.name, graph.partitions), graph)
+        self.callback(runner.stop, 30)
+        return runner
+
+    def run(self, *arguments, **environment):
+        """Run `python *arguments` in the test's folder."""
+        environment = {**os.environ, "PYTHONPATH": str(ROOT), **environment}
+        log = self.folder / f"worker-{len(self.started)}.log"
+        worker = Worker([sys.executable, *map(str, arguments)], log, env=environment, cwd=self.folder)
+        self.started.append(worker)
+        self.callback(worker.end)
+        return worker
+
+    def process(self, module, url, **environment):
+        return self.run("-m", "chronograph", "worker", module, "--url", url, **environment)
