@@ -43,4 +43,8 @@ def empty(schema: pa.Schema) -> pa.Table:
 
 def sort_by_vertex(table: pa.Table) -> pa.Table:
     """Stably, so that each vertex's rows stay in the order of its steps."""
-    return table.take(pc.sort_indices(table["vertex"]))
+    # Vertices repeat, so it is cheaper to sort the distinct ones and then the rows by their rank.
+    encoded = table["vertex"].combine_chunks().dictionary_encode()
+    ranks = to_numpy(pc.rank(encoded.dictionary))[to_numpy(encoded.indices)]
+    order = np.sort(ranks << np.uint64(32) | np.arange(len(table), dtype=np.uint64)).astype(np.uint32)
+    return table.take(from_numpy(order))

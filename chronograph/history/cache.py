@@ -128,8 +128,13 @@ class Cache:
         # Another thread may have copied beyond these ends, and a snapshot must not be older than one taken before it.
         ends = [max(end, shard.read_to) for end, shard in zip(ends, self._shards, strict=True)]
         self._adopt()
-        self._copy(ends)
-        self._shrink(RESTING_BYTES)
+        try:
+            self._copy(ends)
+            self._shrink(RESTING_BYTES)
+        except (KeyboardInterrupt, MemoryError):  # These strike between any two lines, so no tail can be trusted.
+            for shard in self._shards:
+                shard.restart(shard.segments)
+            raise
 
     def _adopt(self) -> None:
         """Take over the folder's chains where they are not ours: they grew, were merged, or are gone."""

@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import Any, TypeVar
+
+import duckdb
 
 from chronograph.history import in_flight, kinds, views
 from chronograph.history.cache import Cache
@@ -17,6 +20,7 @@ from chronograph.model.definition import VIEW_NAMES
 T = TypeVar("T")
 
 _LISTS_VIEWS = re.compile(r"\bshow\s+(all|tables)\b|\binformation_schema\b|\bduckdb_(views|columns)\b|\bshow_tables")
+_TAKES_SQL_AS_TEXT = re.compile(r"\bquery(_table)?\s*\(", re.IGNORECASE)
 
 
 class Catalog:
@@ -33,7 +37,7 @@ class Catalog:
 
     def run(self, query: str, use: Callable[[Cursor], T]) -> T:
         """Call `use` with a cursor that has the views which `query` names, `views.STEPS` and `views.EDGES` included."""
-        return self._cache.read(self._position, lambda extent: use(self._prepare(extent, query.lower())))
+        return self._cache.read(self._position, lambda extent: use(self._prepare(extent, _words(query))))
 
     def _kinds(self, extent: Extent) -> dict[str, str]:
         """Each view's kind. Where names collide, a kind that the code declares keeps its own."""
@@ -61,7 +65,7 @@ class Catalog:
             return views.vertices(extent)
         if name == "in_flight":
             return self._in_flight(cursor)
-        return {"edges": views.LIVE_EDGES, "events": views.EVENTS, "edge_events": views.EDGE_EVENTS}[name]
+        return {"edges": views.edges(extent), "events": views.EVENTS, "edge_events": views.EDGE_EVENTS}[name]
 
     def _in_flight(self, cursor: Cursor) -> str:
         marks = self._cache.marks(self._position)
@@ -81,8 +85,25 @@ class Catalog:
         return kinds.view(kind, states, self._columns[kind])
 
 
+def _words(query: str) -> str:
+    """A query in lower case, without its comments and the texts that name no table.
+
+    Otherwise `where vertex = 'account/alice'` would pay for the view `account`.
+    """
+    if _TAKES_SQL_AS_TEXT.search(query):
+        return query.lower()
+    encoded, kept = query.encode(), [b""]
+    for (start, sort), (end, _) in pairwise([*duckdb.tokenize(query), (len(encoded), None)]):
+        names_table = kept[-1].strip().lower() in (b"from", b"join")
+        if sort != duckdb.token_type.comment and (sort != duckdb.token_type.string_const or names_table):
+            kept.append(encoded[start:end])
+        else:
+            kept[-1] += b" "
+    return b"".join(kept).decode().lower()
+
+
 def _mentions(query: str, name: str) -> bool:
-    """Whether a lower-case query may refer to a view. A false alarm only costs time."""
+    """Whether a query's words may refer to a view. A false alarm only costs time."""
     name = name.lower()
     spellings = {name, name.replace('"', '""'), name.replace("'", "''")}
     return any(text in query and re.search(rf"(?<!\w){re.escape(text)}(?!\w)", query) for text in spellings)

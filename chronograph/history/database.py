@@ -112,6 +112,7 @@ def attach(cursor: Cursor, name: str, files: Sequence[HeldFile], rows: pa.Table,
     cursor.register(f"{name}/memory", _Source(rows, files))
     query = f"from {identifier(f'{name}/memory')}"
     if paths:
-        query = f"from read_parquet({paths}, hive_partitioning = false) where {condition} union all {query}"
+        # The source comes first, so that its check runs before DuckDB opens a file.
+        query += f" union all from read_parquet({paths}, hive_partitioning = false) where {condition}"
     cursor.execute(f"create temp view {identifier(name)} as {query}")
     return identifier(name)

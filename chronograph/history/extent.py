@@ -51,15 +51,9 @@ class Extent:
             if step < share.steps
         }
 
-    @property
-    def patched(self) -> bool:
-        """False if no step logged a patch."""
-        return any(summary.patched for share in self.shares for summary in share.summaries)
-
-    @property
-    def tabled(self) -> bool:
-        """False if no step changed a table."""
-        return any(summary.tabled for share in self.shares for summary in share.summaries)
+    def uses(self, column: Literal["patch", "tables", "removed"]) -> bool:
+        """False if no step has a value there."""
+        return any(column in summary.used for share in self.shares for summary in share.summaries)
 
     def files(self, table: TableName) -> list[HeldFile]:
         return [segment.files[table] for share in self.shares for segment in share.segments if table in segment.files]

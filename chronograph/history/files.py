@@ -30,15 +30,17 @@ class Damaged(ChronographError):
 
 def encode(table: pa.Table, group_rows: int) -> pa.Buffer:
     sink = pa.BufferOutputStream()
-    plain = [field.name for field in table.schema if pa.types.is_integer(field.type)]
+    numbers = [
+        field.name for field in table.schema if pa.types.is_integer(field.type) or pa.types.is_timestamp(field.type)
+    ]
     pq.write_table(
         table,
         sink,
         row_group_size=group_rows,
-        compression="zstd",
-        compression_level=-1,
+        compression="lz4",
+        column_encoding=dict.fromkeys(numbers, "DELTA_BINARY_PACKED"),
         use_dictionary=False,
-        write_statistics=[*plain, "vertex", "removed", "recorded_at", "time"],
+        write_statistics=[*numbers, "vertex", "removed", "behavior"],
         store_schema=False,
     )
     return sink.getvalue()

@@ -1,26 +1,27 @@
-"""Blocks as two Arrow tables, one row a step and one row an edge event, without a Python object for either."""
+"""Blocks as two Arrow tables, one row a step and one row an edge event."""
 
 from collections.abc import Sequence
-from typing import Any, Final, NamedTuple
+from itertools import chain
+from typing import Final, NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.json
 from numpy.typing import NDArray
 
+from chronograph.history import columns
 from chronograph.history.arrays import empty, from_numpy, mask, strings, to_numpy
+from chronograph.history.columns import CHANGE, NULL, TEXT
+from chronograph.model.addresses import kind_of
 from chronograph.model.errors import LogDamaged
 from chronograph.wire.steps import NO_COPY, REMOVED, StepBlock
 
-_TEXT, _LONG, _TIME = pa.string(), pa.int64(), pa.timestamp("us", "UTC")
-_TABLE_EVENTS = pa.list_(pa.struct({"op": _TEXT, "table": _TEXT, "key": _TEXT, "value": _TEXT}))
-_CHANGE = {"op": _TEXT, "error": _TEXT, "behavior": _TEXT, "patch": _TEXT, "tables": _TABLE_EVENTS}
+_LONG, _TIME = pa.int64(), pa.timestamp("us", "UTC")
 _STEP = {
     "shard": pa.int16(),
     "step": _LONG,  # Among the shard's steps, from 0.
-    "vertex": _TEXT,
+    "vertex": TEXT,
     "version": _LONG,
     "recorded_at": _TIME,
     "time": _TIME,
@@ -29,49 +30,28 @@ _STEP = {
 STEPS: Final = pa.schema(
     {
         **_STEP,
-        "sender": _TEXT,
+        "sender": TEXT,
         "cause": _LONG,
         "source": pa.int32(),
-        "command": _TEXT,
-        "state": _TEXT,  # Null unless `copied`.
+        "command": TEXT,
+        "state": TEXT,  # Null unless `copied`.
         "copied": pa.bool_(),
         "removed": pa.bool_(),
-        **_CHANGE,
+        **CHANGE,
     }
 )
 EDGES: Final = pa.schema(
     {
         **_STEP,
         "ordinal": pa.int32(),  # Among the step's edge events.
-        "target": _TEXT,
-        "label": _TEXT,
+        "target": TEXT,
+        "label": TEXT,
         "count": _LONG,
         "latest": _TIME,
-        "props": _TEXT,
+        "props": TEXT,
     }
 )
-
-_PARSED = {
-    "vertex": _TEXT,
-    "version": _LONG,
-    "time": _LONG,
-    "sender": _TEXT,
-    "cause": _LONG,
-    "source": pa.int32(),
-    "edge_step": _LONG,
-    "edge_target": _TEXT,
-    "edge_label": _TEXT,
-    "edge_count": _LONG,
-    "edge_time": _LONG,
-    "changes": pa.struct({"step": _LONG, **_CHANGE}),
-}
-_LINE = b"{%b}\n" % b",".join(b'"%b":%%b' % name.encode() for name in _PARSED)
-_PARSE = pyarrow.json.ParseOptions(
-    explicit_schema=pa.schema({name: pa.list_(item) for name, item in _PARSED.items()}),
-    unexpected_field_behavior="ignore",
-)
 _NO_COPY, _REMOVED = strings([NO_COPY, REMOVED])
-_NULL = pa.nulls(1, _TEXT)[0]
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -79,11 +59,11 @@ class Summary(msgspec.Struct, frozen=True):
 
     kinds: dict[str, int] = {}
     """For each kind, the first step that left one of its vertices alive."""
-    patched: bool = False
-    tabled: bool = False
+    used: list[str] = []
+    """Which of `patch`, `tables` and `removed` any step has. Most graphs need no SQL for some of them."""
 
     def __add__(self, later: "Summary") -> "Summary":
-        return Summary(later.kinds | self.kinds, self.patched or later.patched, self.tabled or later.tabled)
+        return Summary(later.kinds | self.kinds, sorted({*self.used, *later.used}))
 
 
 class Rows(NamedTuple):
@@ -100,10 +80,9 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
 def from_blocks(blocks: Sequence[StepBlock], shard: int, first: int) -> Rows:
     """Consecutive blocks of one shard, which had taken `first` steps before them."""
     try:
-        lists = _parse(blocks)
-        starts = to_numpy(lists["vertex"].offsets)
-        steps = _steps(blocks, lists, starts, shard, first)
-        return Rows(steps, _edges(blocks, lists, starts, steps), _summarize(steps))
+        starts = np.cumsum([0, *(block.count for block in blocks)])
+        steps = _steps(blocks, starts, shard, first)
+        return Rows(steps, _edges(blocks, starts, steps), _summarize(steps))
     except (pa.ArrowInvalid, pa.ArrowIndexError, IndexError, msgspec.DecodeError) as error:
         raise LogDamaged(
             f"one of the blocks {blocks[0].ledger.blocks} to {blocks[-1].ledger.blocks} of shard {shard} cannot be "
@@ -111,73 +90,42 @@ def from_blocks(blocks: Sequence[StepBlock], shard: int, first: int) -> Rows:
         ) from error
 
 
-def _parse(blocks: Sequence[StepBlock]) -> dict[str, pa.ListArray]:
-    """Each column as one list a block. The columns are JSON arrays already, so a block makes one JSON line."""
-    lines = b"".join(
-        _LINE % tuple(_changes(block) if name == "changes" else getattr(block, name) for name in _PARSED)
-        for block in blocks
-    )
-    whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
-    table = pyarrow.json.read_json(pa.BufferReader(lines), whole, _PARSE)
-    return {name: table[name].combine_chunks() for name in _PARSED}
+def _column(blocks: Sequence[StepBlock], name: str) -> list[bytes]:
+    return [getattr(block, name) for block in blocks]
 
 
-def _changes(block: StepBlock) -> bytes:
-    """The changes on one line, with the user's JSON in them quoted as text, since Arrow has no raw values."""
-    if b'"patch"' not in block.changes and b'"tables"' not in block.changes:
-        return block.changes.replace(b"\n", b" ")
-    return msgspec.json.encode(
-        [
-            {
-                "step": change.step,
-                "op": change.op,
-                "error": change.error,
-                "behavior": change.behavior,
-                "patch": str(change.patch, "utf-8") or None,
-                "tables": [
-                    {"op": event.op, "table": event.table, "key": event.key, "value": str(event.value, "utf-8")}
-                    for event in change.tables
-                ]
-                or None,
-            }
-            for change in block.read_changes()
-        ]
-    )
-
-
-def _lines(columns: Sequence[bytes]) -> pa.Array:
-    """The values of columns that hold one a line."""
-    return pc.split_pattern(strings([column[1:-1] for column in columns if len(column) > 2]), ",\n").flatten()
-
-
-def _steps(
-    blocks: Sequence[StepBlock], lists: dict[str, pa.ListArray], starts: NDArray[Any], shard: int, first: int
-) -> pa.Table:
+def _steps(blocks: Sequence[StepBlock], starts: NDArray[np.int64], shard: int, first: int) -> pa.Table:
     count = int(starts[-1])
-    state = _lines([block.state for block in blocks])
+    state = columns.lines(_column(blocks, "state"))
     removed = pc.equal(state, _REMOVED)
     copied = pc.and_not(pc.not_equal(state, _NO_COPY), removed)
-    columns = {name: lists[name].flatten() for name in ("vertex", "version", "time", "sender", "cause", "source")}
-    columns |= {
+    arrays = {name: columns.integers(_column(blocks, name)) for name in ("version", "time", "cause", "source")}
+    arrays |= {name: columns.texts(_column(blocks, name), count) for name in ("vertex", "sender")}
+    arrays |= {
         "shard": from_numpy(np.full(count, shard, np.int16)),
         "step": from_numpy(np.arange(first, first + count)),
         "recorded_at": from_numpy(_clocks(blocks) // 1000),
-        "command": _lines([block.command for block in blocks]),
-        "state": pc.if_else(copied, state, _NULL),
+        "command": columns.lines(_column(blocks, "command")),
+        "state": pc.if_else(copied, state, NULL) if copied.false_count else state,
         "copied": copied,
         "removed": removed,
     }
-    changes = lists["changes"].flatten()
-    changed = _rows(lists["changes"], changes.field("step"), starts)
+    return _table(arrays | _changes(blocks, starts), STEPS)
+
+
+def _changes(blocks: Sequence[StepBlock], starts: NDArray[np.int64]) -> dict[str, pa.Array]:
+    """The fields of the changes, spread out to one value a step."""
+    by_block, count = [block.read_changes() for block in blocks], int(starts[-1])
+    changes = list(chain.from_iterable(by_block))
+    indices = from_numpy(np.array([change.step for change in changes], np.int64))
     slots = np.full(count, len(changes))  # The steps without a change point past the last one, at a null.
-    slots[changed] = np.arange(len(changes))
-    for name, item in _CHANGE.items():
-        field = changes.field(name)
-        unused = field.null_count == len(field)
-        columns[name] = (
-            pa.nulls(count, item) if unused else pa.concat_arrays([field, pa.nulls(1, item)]).take(from_numpy(slots))
-        )
-    return _table(columns, STEPS)
+    slots[_rows(indices, list(map(len, by_block)), starts)] = np.arange(len(changes))
+    return {
+        name: pa.nulls(count, field.type)
+        if field.null_count == len(field)
+        else pa.concat_arrays([field, pa.nulls(1, field.type)]).take(from_numpy(slots))
+        for name, field in columns.changes(changes).items()
+    }
 
 
 def _clocks(blocks: Sequence[StepBlock]) -> NDArray[np.int64]:
@@ -187,37 +135,46 @@ def _clocks(blocks: Sequence[StepBlock]) -> NDArray[np.int64]:
     return each
 
 
-def _rows(lists: pa.ListArray, indices: pa.Array, starts: NDArray[Any]) -> NDArray[np.int64]:
-    """Turn indices of steps within their blocks into row numbers."""
-    rows: NDArray[np.int64] = to_numpy(indices) + np.repeat(starts[:-1], np.diff(to_numpy(lists.offsets)))
+def _rows(indices: pa.Array, counts: list[int], starts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Turn indices of steps within their blocks, so many from each block, into row numbers."""
+    rows: NDArray[np.int64] = to_numpy(indices) + np.repeat(starts[:-1], counts)
     return rows
 
 
-def _edges(
-    blocks: Sequence[StepBlock], lists: dict[str, pa.ListArray], starts: NDArray[Any], steps: pa.Table
-) -> pa.Table:
-    rows = _rows(lists["edge_step"], lists["edge_step"].flatten(), starts)
-    columns = {name: steps[name].take(from_numpy(rows)) for name in _STEP}
-    columns |= {name: lists[f"edge_{name}"].flatten() for name in ("target", "label", "count")}
-    columns |= {
+def _edges(blocks: Sequence[StepBlock], starts: NDArray[np.int64], steps: pa.Table) -> pa.Table:
+    indices = _column(blocks, "edge_step")
+    rows = _rows(columns.integers(indices), [column.count(b",") + (len(column) > 2) for column in indices], starts)
+    arrays = {name: steps[name].take(from_numpy(rows)) for name in _STEP}
+    arrays |= {
         "ordinal": from_numpy(np.arange(len(rows)) - np.searchsorted(rows, rows)),
-        "latest": lists["edge_time"].flatten(),
-        "props": _lines([block.edge_props for block in blocks]),
+        "target": columns.texts(_column(blocks, "edge_target"), len(rows)),
+        "label": columns.texts(_column(blocks, "edge_label"), len(rows)),
+        "count": columns.integers(_column(blocks, "edge_count")),
+        "latest": columns.integers(_column(blocks, "edge_time")),
+        "props": columns.lines(_column(blocks, "edge_props")),
     }
-    return _table(columns, EDGES)
+    return _table(arrays, EDGES)
 
 
-def _table(columns: dict[str, pa.Array], schema: pa.Schema) -> pa.Table:
-    return pa.Table.from_arrays([columns[field.name].cast(field.type) for field in schema], schema=schema)
+def _table(arrays: dict[str, pa.Array], schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_arrays([arrays[field.name].cast(field.type) for field in schema], schema=schema)
 
 
 def _summarize(steps: pa.Table) -> Summary:
-    alive = steps.select(["vertex", "step"]).filter(steps["copied"])
-    kinds = {}
-    if len(alive):
-        halves = pc.split_pattern(alive["vertex"].combine_chunks(), "/", max_splits=1)
-        encoded = halves.values.take(halves.offsets[:-1]).dictionary_encode()
-        # Codes are given out in order of appearance, so each one's first row is where the running maximum rises.
-        rises = np.diff(np.maximum.accumulate(to_numpy(encoded.indices)), prepend=-1) > 0
-        kinds = dict(zip(encoded.dictionary.to_pylist(), alive["step"].filter(mask(rises)).to_pylist(), strict=True))
-    return Summary(kinds, steps["patch"].null_count < len(steps), steps["tables"].null_count < len(steps))
+    used = [name for name in ("patch", "tables") if steps[name].null_count < len(steps)]
+    if pc.any(steps["removed"]).as_py():
+        used.append("removed")
+    return Summary(_kinds(steps.select(["vertex", "step"]).filter(steps["copied"])), used)
+
+
+def _kinds(steps: pa.Table) -> dict[str, int]:
+    if not len(steps):
+        return {}
+    kind = kind_of(steps["vertex"][0].as_py())
+    if pc.all(pc.starts_with(steps["vertex"], kind + "/")).as_py():
+        return {kind: steps["step"][0].as_py()}
+    halves = pc.split_pattern(steps["vertex"].combine_chunks(), "/", max_splits=1)
+    encoded = halves.values.take(halves.offsets[:-1]).dictionary_encode()
+    # Codes are given out in order of appearance, so each one's first row is where the running maximum rises.
+    rises = np.diff(np.maximum.accumulate(to_numpy(encoded.indices)), prepend=-1) > 0
+    return dict(zip(encoded.dictionary.to_pylist(), steps["step"].filter(mask(rises)).to_pylist(), strict=True))

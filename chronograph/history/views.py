@@ -1,7 +1,7 @@
 """The SQL of the fixed views, over the two tables of `rows`.
 
-To answer for histories larger than memory, "the last value" is always found in two moves: group to a number, then join
-back for the text. `arg_max` would be one move, but it skips nulls and cannot spill text.
+To answer for histories larger than memory, "the last text" is always found in two moves: group to a number, then join
+back. `arg_max` would be one move, but it skips nulls and cannot spill text.
 """
 
 from collections.abc import Sequence
@@ -54,14 +54,31 @@ _GONE = f"""
 _ORDER = "(version::hugeint << 32) + ordinal"
 """Orders the events of one vertex."""
 
-LIVE_EDGES: Final = f"""
-    select vertex as source, target, label, props::json as props, count, latest as time
-    from (select *, {_ORDER} as place from {EDGES} where count > 0) event
-    join (select vertex, target, label, max({_ORDER}) as place from {EDGES} group by all)
-        using (vertex, target, label, place)
+_NOT_SINCE_REMOVED = f"""
     anti join ({_REMOVALS}) removal on removal.vertex = event.vertex and removal.version >= event.version
-    anti join ({_GONE}) gone on gone.vertex = event.target
 """
+
+
+def _links(extent: Extent) -> str:
+    """The edges whose last event is a link, less those that a removal of either end took away."""
+    removals = f"{_NOT_SINCE_REMOVED} anti join ({_GONE}) gone on gone.vertex = event.target"
+    return f"""
+        select event.* from (
+            select vertex, target, label, max(version) as version, max(place) as place,
+                arg_max(count, place) as count, arg_max(latest, place) as time
+            from (select *, {_ORDER} as place from {EDGES}) group by all
+        ) event
+        {removals if extent.uses("removed") else ""}
+        where count > 0
+    """
+
+
+def edges(extent: Extent) -> str:
+    return f"""
+        select vertex as source, target, label, coalesce(props, '{{}}')::json as props, count, time
+        from ({_links(extent)})
+        left join (select vertex, {_ORDER} as place, props from {EDGES} where props != '{{}}') using (vertex, place)
+    """
 
 
 def _kind_and_key(address: str) -> str:
@@ -81,10 +98,10 @@ def living(extent: Extent, kind: str | None = None) -> str:
         from {steps} group by vertex having copied_at > removed_at
     )"""
     state, joins = "copy.state", ""
-    if extent.patched:
+    if extent.uses("patch"):
         state = f"case when patches is null then {state} else chronograph_fold({state}, patches) end"
         joins += f"left join ({_patches(steps, heads)}) patched on patched.vertex = head.vertex "
-    if extent.tabled:
+    if extent.uses("tables"):
         state = (
             f"coalesce(left(nullif({state}, '{{}}'), -1) || coalesce(',' || fields, ''), '{{' || fields, '{{') || '}}'"
         )
@@ -122,8 +139,7 @@ def _tables(steps: str) -> str:
     return f"""
         with latest as (
             select vertex, name, key, max(place) as place, max(case op when 'add' then place end) as added
-            from {events} event
-            anti join ({_REMOVALS}) removal on removal.vertex = event.vertex and removal.version >= event.version
+            from {events} event {_NOT_SINCE_REMOVED}
             group by all
         ), tables as (
             select entry.vertex, entry.name, made.place,
@@ -145,6 +161,6 @@ def vertices(extent: Extent) -> str:
         {living(extent)}
         union all
         select target, {_kind_and_key("target")}, 0, null, null
-        from (select distinct target from ({LIVE_EDGES}))
+        from (select distinct target from ({_links(extent)}))
         anti join (from {STEPS} where copied) on vertex = target
     """
