@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from chronograph.history.arrays import from_numpy, mask, strings
-from chronograph.wire.steps import Change, TableEvent
+from chronograph.wire.steps import TableEvent
 
 TEXT: Final = pa.string()
 NULL: Final = pa.nulls(1, TEXT)[0]
@@ -26,6 +26,24 @@ CHANGE: Final = {
 }
 
 (_JSON_NULL,) = strings([b"null"])
+
+
+class Change(msgspec.Struct, gc=False):
+    """What history reads of a `wire.steps.Change`.
+
+    Every built-in command has one. Without lists they stay out of the garbage collector, which makes a load of edges
+    several times cheaper to decode.
+    """
+
+    step: int
+    op: str | None = None
+    error: str | None = None
+    behavior: str | None = None
+    patch: msgspec.Raw = msgspec.Raw()
+    tables: tuple[TableEvent, ...] = ()
+
+
+read_changes = msgspec.json.Decoder(list[Change]).decode
 
 
 def _split(columns: Sequence[bytes], separator: str) -> pa.ListArray:

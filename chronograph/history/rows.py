@@ -115,7 +115,7 @@ def _steps(blocks: Sequence[StepBlock], starts: NDArray[np.int64], shard: int, f
 
 def _changes(blocks: Sequence[StepBlock], starts: NDArray[np.int64]) -> dict[str, pa.Array]:
     """The fields of the changes, spread out to one value a step."""
-    by_block, count = [block.read_changes() for block in blocks], int(starts[-1])
+    by_block, count = [columns.read_changes(block.changes) for block in blocks], int(starts[-1])
     changes = list(chain.from_iterable(by_block))
     indices = from_numpy(np.array([change.step for change in changes], np.int64))
     slots = np.full(count, len(changes))  # The steps without a change point past the last one, at a null.
