@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+import signal
 import sys
 import tempfile
 import time
@@ -88,6 +89,8 @@ def run_all(options: argparse.Namespace, folder: Path) -> tuple[report.Results, 
 
 def main() -> None:
     options = parse_options()
+    # Unwind when told to stop, so that the temporary folder goes too.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         if options.keep:
             options.keep.mkdir(parents=True, exist_ok=True)

@@ -19,7 +19,7 @@ class Quix(System):
     commit_intervals = {  # noqa: RUF012
         "backlog": (200, 50, 1000),
         "backlog-hops": (50, 20, 200),
-        "latency-hops": (2, 1, 5),
+        "latency-hops": (5, 10, 20),
         # Not 0, which commits after every record and cannot keep up with the warm-up.
         "latency": (1, 2, 5),
     }

@@ -22,7 +22,7 @@ class Streams(System):
     title = f"Kafka Streams {KAFKA_VERSION}"
     commit_intervals = {  # noqa: RUF012
         "backlog": (100, 30, 500),
-        "backlog-hops": (100, 30, 10),
+        "backlog-hops": (100, 30, 300),
         "latency-hops": (0, 2, 10),
         "latency": (0, 2, 10),
     }
