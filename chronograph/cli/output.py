@@ -72,8 +72,7 @@ def show_relation(relation: Any, json: bool = False) -> None:
             msgspec.Raw(value) if is_json and value is not None else value
             for value, is_json in zip(row, raw, strict=True)
         ]
-        for chunk in iter(lambda: relation.fetchmany(10_000), [])
-        for row in chunk
+        for row in relation.iter_rows()
     )
     show(names, rows, json)
 

@@ -77,7 +77,7 @@ def _names_code(spec: str, url: str | None, runs: bool, timeout: float) -> bool:
 
 
 def open_graph(spec: str, url: str | None, timeout: float, runs: bool = False) -> "Connection":
-    """With `runs`, and the code at hand, create the graph if it is new, and run it if it is embedded and nothing does."""
+    """With `runs` and the code at hand, create the graph if it is new, and run it if it is embedded and idle."""
     if not _names_code(spec, url, runs, timeout):
         return connect(spec, url, timeout=timeout)
     graph, _ = load(spec, url)

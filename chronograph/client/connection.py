@@ -28,7 +28,7 @@ from chronograph.wire.records import partition_of
 
 if TYPE_CHECKING:
     from chronograph.history.snapshot import Snapshot
-    from chronograph.history.timeline import History
+    from chronograph.history.steps import History
 
 Time = datetime | str | None
 _logger = logging.getLogger("chronograph")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from itertools import count
+from typing import Any
 
 import msgspec
 
@@ -71,7 +72,8 @@ class Replies:
         except (ChronographError, msgspec.DecodeError) as error:
             with self._lock:
                 self._thread = None
-                for future in [*self._asked.values(), *self._settling]:
+                waiting: list[Future[Any]] = [*self._asked.values(), *self._settling]
+                for future in waiting:
                     if not future.done():
                         future.set_exception(error)
 

@@ -1,6 +1,6 @@
 """Seals the shards' drafts into the records of one transaction."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 
@@ -43,7 +43,7 @@ def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
             data = draft.block(ledger, blocks).encode()
             records += parts.split(topics.events, shard.index, data)
             batch.logged[shard.index] = len(data)
-            batch.steps += len(draft.states)
+            batch.steps += draft.steps
         for target, parcels in draft.parcels.items():
             handled = shards[target].ledger.handled[shard.index] if target in shards else 0
             for parcel in _unhandled(parcels, handled):
@@ -61,7 +61,7 @@ def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
     return batch
 
 
-def _unhandled(parcels: list[Parcel], handled: int) -> Iterator[Parcel]:
+def _unhandled(parcels: Iterable[Parcel], handled: int) -> Iterator[Parcel]:
     """The messages from number `handled` on, in as few parcels as their epochs allow."""
     merged: Parcel | None = None
     for parcel in parcels:

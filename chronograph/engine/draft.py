@@ -1,35 +1,43 @@
 """All that one shard has done in the current batch."""
 
+from collections import defaultdict, deque
 from operator import itemgetter
 
 import msgspec
 
 from chronograph.engine.edges import EdgeEvent
-from chronograph.wire.columns import join_lines
+from chronograph.wire.columns import lines
 from chronograph.wire.letters import DeadLetter
 from chronograph.wire.messages import Parcel, Row
 from chronograph.wire.records import Outgoing
 from chronograph.wire.steps import Change, Ledger, Progress, StepBlock, Turn
 
 _encode = msgspec.json.Encoder().encode
-_COLUMNS = [itemgetter(index) for index in range(5)]
+_FIELDS = [itemgetter(index) for index in range(5)]
+_VALUES = ("vertex", "version", "time", "sender", "cause", "source", "changes")
+_EDGE_VALUES = ("edge_step", "edge_target", "edge_label", "edge_count", "edge_time")
+_SEPARATORS = dict.fromkeys(_VALUES + _EDGE_VALUES, b",") | dict.fromkeys(("command", "state", "edge_props"), b",\n")
 
 
 class Draft(msgspec.Struct):
-    # One entry for each step.
+    # One entry for each step since the last `pack`.
     rows: list[Row] = []
     sources: list[int] = []
     versions: list[int] = []
     states: list[bytes] = []
-
-    turns: list[Turn] = []
+    # The rest of those steps.
     edge_steps: list[int] = []
     edges: list[EdgeEvent] = []
     changes: list[Change] = []
+
+    packed: int = 0
+    pieces: defaultdict[str, list[bytes]] = msgspec.field(default_factory=lambda: defaultdict(list))
+    """The packed steps, by column."""
+    turns: list[Turn] = []
     progress: Progress | None = None
 
-    parcels: dict[int, list[Parcel]] = {}
-    """What it sent, by target shard."""
+    parcels: defaultdict[int, deque[Parcel]] = msgspec.field(default_factory=lambda: defaultdict(deque))
+    """What it sent and may be unhandled still, by target shard."""
     emitted: list[Outgoing] = []
     letters: list[DeadLetter] = []
     replies: list[tuple[str, bytes, str | None]] = []
@@ -37,27 +45,32 @@ class Draft(msgspec.Struct):
     moved: bool = False
     """Whether the ledger changed, and so needs a block."""
 
+    @property
+    def steps(self) -> int:
+        return self.packed + len(self.states)
+
+    def pack(self, unless_under: int = 1) -> None:
+        """Encode the latest steps. Doing so early finds their objects in the processor's cache, and frees them."""
+        if len(self.states) < unless_under:
+            return
+        pieces = self.pieces
+        vertex, command, time, sender, cause = (list(map(field, self.rows)) for field in _FIELDS)
+        columns = vertex, self.versions, time, sender, cause, self.sources, self.changes
+        for name, column in zip(_VALUES, columns, strict=True):
+            if column:
+                pieces[name].append(_encode(column)[1:-1])
+        pieces["command"].append(lines(command))
+        pieces["state"].append(lines(self.states))
+        if self.edges:
+            *edge_columns, props = (list(map(field, self.edges)) for field in _FIELDS)
+            for name, column in zip(_EDGE_VALUES, (self.edge_steps, *edge_columns), strict=True):
+                pieces[name].append(_encode(column)[1:-1])
+            pieces["edge_props"].append(lines(props))
+        self.packed = self.steps
+        self.rows, self.sources, self.versions, self.states = [], [], [], []
+        self.edge_steps, self.edges, self.changes = [], [], []
+
     def block(self, ledger: Ledger, batch: list[tuple[int, int]]) -> StepBlock:
-        vertex, command, time, sender, cause = (list(map(column, self.rows)) for column in _COLUMNS)
-        target, label, count, latest, props = (list(map(column, self.edges)) for column in _COLUMNS)
-        return StepBlock(
-            ledger=ledger,
-            batch=batch,
-            turns=self.turns,
-            vertex=_encode(vertex),
-            version=_encode(self.versions),
-            time=_encode(time),
-            sender=_encode(sender),
-            cause=_encode(cause),
-            source=_encode(self.sources),
-            command=join_lines(command),
-            state=join_lines(self.states),
-            edge_step=_encode(self.edge_steps),
-            edge_target=_encode(target),
-            edge_label=_encode(label),
-            edge_count=_encode(count),
-            edge_time=_encode(latest),
-            edge_props=join_lines(props),
-            changes=_encode(self.changes),
-            progress=self.progress,
-        )
+        self.pack()
+        columns = {name: b"[%b]" % between.join(self.pieces.get(name, ())) for name, between in _SEPARATORS.items()}
+        return StepBlock(ledger=ledger, batch=batch, turns=self.turns, progress=self.progress, **columns)

@@ -1,9 +1,8 @@
 """The shards of one worker: what runs next, and when a batch ends."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice
-from operator import methodcaller
 
 from chronograph.engine.batch import Batch, seal
 from chronograph.engine.clock import Clock
@@ -19,10 +18,9 @@ INTAKE_SECONDS = 0.08
 """A batch takes new commands for this long. It then has as long again to finish what they started."""
 SHARE_SECONDS = 0.02
 """While messages wait, commands and timers get one turn this often, of at most a quarter of this time."""
-ROUND_ROWS = 4 * TURN_ROWS
+ROUND_ROWS = 2 * TURN_ROWS
 BATCH_BYTES = 32 * MIB
 _UNHANDLED_BYTES_MAX = 8 * MIB
-_COMMANDS_MIN, _COMMANDS_MAX = 1024, 65_536
 
 
 class Engine:
@@ -45,7 +43,6 @@ class Engine:
         # Both rotate, so that whoever a batch's end left out is first in the next.
         self._entrances = deque(run for shard in self.shards.values() for run in (shard.run_timers, shard.run_commands))
         self._inboxes = deque(self.shards.values())
-        self._taken = 0
 
     def _refusal(self, record: Outgoing) -> str | None:
         return (
@@ -56,18 +53,17 @@ class Engine:
         for shard in self.shards.values():
             shard.screen = screen
 
-    def commands_wanted(self) -> int:
-        """Enough for the next batch, going by the last. The rest of a backlog stays in the log."""
-        wanted = min(_COMMANDS_MAX, _COMMANDS_MIN + 2 * self._taken)
-        return max(0, wanted - sum(shard.intake.size for shard in self.shards.values() if shard.intake.items))
+    def wants_commands(self) -> bool:
+        """A backlog stays in the log until what was read is dealt with."""
+        return not any(shard.has_commands for shard in self.shards.values())
 
     def wants_messages(self) -> bool:
         return sum(shard.inbox.unhandled_bytes() for shard in self.shards.values()) < _UNHANDLED_BYTES_MAX
 
     def feed_commands(self, records: Sequence[Record]) -> None:
-        for partition, group in groupby(records, methodcaller("partition")):
+        for partition, group in groupby(records, type(records[0]).partition) if records else ():
             while chunk := list(islice(group, TURN_ROWS)):
-                self.shards[partition].intake.add(chunk)
+                self.shards[partition].unread.append(chunk)
 
     def feed_inner(self, records: Sequence[Record]) -> None:
         """Take records of `messages` and `requests`."""
@@ -80,24 +76,26 @@ class Engine:
 
     def idle_seconds(self) -> float:
         """How long there is nothing to do, unless records arrive."""
-        if any(shard.inbox.size or shard.intake.items or shard.draft.replies for shard in self.shards.values()):
+        if any(shard.inbox.size or shard.has_commands or shard.draft.replies for shard in self.shards.values()):
             return 0.0
         due = [time for shard in self.shards.values() if (time := shard.store.timers.next_due()) is not None]
         return max(0, min(due) - self._clock.wall() // 1000) / 1e6 if due else float("inf")
 
-    def run(self) -> Batch:
-        """Run steps until none is left or the batch is full. Work that is already inside the graph goes first."""
+    def run(self, backlog: Iterator[Sequence[Record]]) -> Batch:
+        """Run steps until none is left or the batch is full. Work that is already inside the graph goes first.
+
+        `backlog` supplies further commands, in lists of about `ROUND_ROWS`, whenever those fed are used up.
+        """
         vertex, ticks = self.stepper.vertex, self._clock.ticks
         now = next_share = ticks()
         intake_end, end = now + INTAKE_SECONDS, now + 2 * INTAKE_SECONDS
         vertex._room = BATCH_BYTES
-        self._taken = 0
         while True:
             if any(shard.inbox.size for shard in self._inboxes):
                 if next_share <= now < intake_end:
-                    self._admit(now + SHARE_SECONDS / 4, 1)
+                    self._admit(backlog, now + SHARE_SECONDS / 4, 1)
                     next_share = ticks() + SHARE_SECONDS
-            elif now < intake_end and self._admit(intake_end, ROUND_ROWS):
+            elif now < intake_end and self._admit(backlog, intake_end, ROUND_ROWS):
                 next_share = ticks() + SHARE_SECONDS
             elif not self._report():
                 break
@@ -107,9 +105,11 @@ class Engine:
                 break
         return seal(self.shards, self._topics)
 
-    def _admit(self, deadline: float, rows: int) -> bool:
+    def _admit(self, backlog: Iterator[Sequence[Record]], deadline: float, rows: int) -> bool:
         """Give turns to commands and timers, until about so many rows are in."""
         vertex, entrances = self.stepper.vertex, self._entrances
+        if self.wants_commands():
+            self.feed_commands(next(backlog, ()))
         vertex._deadline = deadline
         taken = idle = 0
         while idle < len(entrances) and taken < rows:
@@ -120,7 +120,6 @@ class Engine:
                     break
             else:
                 idle += 1
-        self._taken += taken
         return taken > 0
 
     def _deliver(self, deadline: float) -> None:

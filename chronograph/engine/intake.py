@@ -1,7 +1,10 @@
-"""The commands that one shard has read and not yet dealt with."""
+"""Records of `commands`, sorted into what a shard does with them."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+from operator import contains
+from typing import Any, Final
 
 import msgspec
 
@@ -11,7 +14,7 @@ from chronograph.wire.commands import Unreadable, read_command
 from chronograph.wire.messages import Row
 from chronograph.wire.records import Record, partition_of
 
-_CAUSE = 4
+_CAUSE: Final = 4
 
 
 class Commands(msgspec.Struct):
@@ -42,51 +45,57 @@ class Reject(msgspec.Struct):
     end: int
 
 
-class Intake:
-    def __init__(self, partitions: int) -> None:
-        self.items: deque[Commands | Marker | Reject] = deque()
-        self._partitions = partitions
-
-    @property
-    def size(self) -> int:
-        return sum(item.size if isinstance(item, Commands) else 1 for item in self.items)
-
-    def add(self, records: Iterable[Record]) -> None:
-        """Add consecutive records of the partition, few enough for one turn."""
-        partitions = self._partitions
-        boxes: defaultdict[int, list[Row]] = defaultdict(list)
-        end = 0
-        for record in records:
-            key, body, time = record.key(), record.value(), record.timestamp()[1] * 1000
-            try:
-                # The common case, without a call of ours. `read_command` would give the same row.
-                if (
-                    key
-                    and body
-                    and len(body) <= SHALLOW_BYTES
-                    and body.isascii()
-                    and key.find(47) > 0
-                    and len(key) <= ADDRESS_BYTES_MAX
-                    and 0 <= time <= MICROS_MAX
-                    and not record.headers()
-                ):
-                    end = record.offset()
-                    boxes[partition_of(key, partitions)].append((key.decode(), body, time, None, end, None))
-                    continue
-            except (UnicodeDecodeError, SystemError):
-                pass
-            end = record.offset()
-            try:
-                row = read_command(record)
-                if not isinstance(row, int):
-                    boxes[partition_of(row[0].encode(), partitions)].append(row)
-                    continue
-                item: Marker | Reject = Marker(row, end + 1)
-            except Unreadable as error:
-                item = Reject(error, record, end + 1)
-            if boxes:
-                self.items.append(Commands(boxes, end))
-                boxes = defaultdict(list)
-            self.items.append(item)
+def read_records(records: Sequence[Record], partitions: int) -> Iterator[Commands | Marker | Reject]:
+    """Sort out consecutive records of one partition."""
+    if plain := _read_plain(records, partitions):
+        yield plain
+        return
+    boxes: defaultdict[int, list[Row]] = defaultdict(list)
+    for record in records:
+        offset = record.offset()
+        try:
+            row = read_command(record)
+            if not isinstance(row, int):
+                boxes[partition_of(row[0].encode(), partitions)].append(row)
+                continue
+            item: Marker | Reject = Marker(row, offset + 1)
+        except Unreadable as error:
+            item = Reject(error, record, offset + 1)
         if boxes:
-            self.items.append(Commands(boxes, end + 1))
+            yield Commands(boxes, offset)
+            boxes = defaultdict(list)
+        yield item
+    if boxes:
+        yield Commands(boxes, records[-1].offset() + 1)
+
+
+def _read_plain(records: Sequence[Record], partitions: int) -> Commands | None:
+    """What `read_command` would give if every record is an ordinary command, a column at a time."""
+    kind: Any = type(records[0])
+    try:
+        if any(map(kind.headers, records)):
+            return None
+        keys, bodies = list(map(kind.key, records)), list(map(kind.value, records))
+        times = [stamp * 1000 for _, stamp in map(kind.timestamp, records)]
+        targets = list(map(bytes.decode, keys))
+        if not (
+            all(bodies)
+            and max(map(len, bodies)) <= SHALLOW_BYTES
+            and b"".join(bodies).isascii()
+            and max(map(len, keys)) <= ADDRESS_BYTES_MAX
+            and all(map(contains, targets, repeat("/")))
+            and b"\n/" not in b"\n" + b"\n".join(keys)
+            and 0 <= min(times) <= max(times) <= MICROS_MAX
+        ):
+            return None
+    except (TypeError, UnicodeDecodeError, SystemError):
+        return None
+    rows: list[Row] = list(zip(targets, bodies, times, repeat(None), map(kind.offset, records), repeat(None)))
+    shards = list(map(partition_of, keys, repeat(partitions)))
+    boxes: defaultdict[int, list[Row]] = defaultdict(list)
+    if shards.count(shards[0]) == len(shards):
+        boxes[shards[0]] = rows
+    else:
+        for shard, row in zip(shards, rows, strict=True):
+            boxes[shard].append(row)
+    return Commands(boxes, rows[-1][_CAUSE] + 1)

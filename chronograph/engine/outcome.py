@@ -81,7 +81,7 @@ def _check_table_names(cell: Cell, state: bytes, change: Change) -> None:
 def apply(v: LiveVertex, state: bytes, change: Change, store: Store, draft: Draft) -> bytes:
     """Carry out a checked step, and return its entry for the state column."""
     address, cell, effects = v._row[0], v._cell, v._effects or _NOTHING
-    step = len(draft.states)
+    step = draft.steps
     if state is not REMOVED and effects.edges is not None and (events := effects.edges.events):
         if state is not NO_COPY:
             store.apply_edges(cell, events)

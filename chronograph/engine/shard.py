@@ -1,13 +1,14 @@
 """One shard at work: its three sources of rows, and the numbering of what it sends."""
 
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 
 from chronograph.engine import failures, progress
 from chronograph.engine.builtins import answer_get
 from chronograph.engine.clock import Clock
 from chronograph.engine.draft import Draft
 from chronograph.engine.inbox import Inbox
-from chronograph.engine.intake import Commands, Intake, Marker
+from chronograph.engine.intake import Commands, Marker, Reject, read_records
 from chronograph.engine.stepper import Stepper
 from chronograph.engine.store import Store
 from chronograph.engine.timers import as_row
@@ -29,7 +30,9 @@ class Shard:
         self.store = store
         self.ledger = store.ledger
         self.inbox = Inbox(store.ledger)
-        self.intake = Intake(len(store.ledger.sent))
+        self.unread: deque[Sequence[Record]] = deque()
+        """Records of `commands`, a turn's worth each. They are read only when their turn comes, while still cached."""
+        self._intake: deque[Commands | Marker | Reject] = deque()
         self.draft = Draft()
         self.report_due = False
         self.screen: Screen | None = None
@@ -37,18 +40,24 @@ class Shard:
         self._clock = clock
         self._neighbors = neighbors
 
+    @property
+    def has_commands(self) -> bool:
+        return bool(self._intake or self.unread)
+
     def run_commands(self) -> int:
         """Take one turn at the commands, and return how many records it dealt with."""
-        if not self.intake.items:
-            return 0
-        ledger, item = self.ledger, self.intake.items.popleft()
+        if not self._intake:
+            if not self.unread:
+                return 0
+            self._intake += read_records(self.unread.popleft(), len(self.ledger.sent))
+        ledger, item = self.ledger, self._intake.popleft()
         count = 1
         if isinstance(item, Commands):
             epoch = ledger.closed + 1
             own = item.boxes.get(self.index, [])
             handled = self._turn(own, [self.index] * len(own), epoch, 0) if own else 0
             if handled < len(own):
-                self.intake.items.appendleft(item)
+                self._intake.appendleft(item)
                 item = item.split(own[handled][4])
             count = max(1, item.size)
             self._post({shard: rows for shard, rows in item.boxes.items() if shard != self.index}, epoch)
@@ -104,13 +113,14 @@ class Shard:
             rows = self.screen(self.index, rows)
         ledger, draft = self.ledger, self.draft
         clock = max(self._clock.wall(), ledger.clock + 1, cause_clock + 1)
-        before = len(draft.states)
+        before = draft.steps
         handled, boxes = self._stepper.run(self.store, draft, rows, sources)
-        if steps := len(draft.states) - before:
+        if steps := draft.steps - before:
             draft.turns.append(Turn(steps, clock, epoch))
             ledger.steps += steps
             ledger.clock = clock + steps - 1
         draft.moved = True
+        draft.pack(unless_under=TURN_ROWS // 4)
         self._post(boxes, epoch)
         return handled
 
@@ -123,6 +133,9 @@ class Shard:
             ledger.sent[target] += len(rows)
             if epoch != CONTROL:
                 ledger.owed.setdefault(epoch, {})[target] = ledger.sent[target]
-            self.draft.parcels.setdefault(target, []).append(parcel)
-            if target in self._neighbors:
-                self._neighbors[target].inbox.offer(parcel)
+            parcels = self.draft.parcels[target]
+            parcels.append(parcel)
+            if neighbor := self._neighbors.get(target):
+                neighbor.inbox.offer(parcel)
+                while parcels[0].end <= neighbor.ledger.handled[self.index]:
+                    parcels.popleft()

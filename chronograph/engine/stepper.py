@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 from chronograph.engine import failures, outcome
@@ -22,6 +23,9 @@ from chronograph.wire.steps import NO_COPY, Change, TimerEvent
 
 Refusal = Callable[[Outgoing], str | None]
 """Why an emitted record could not be written, if it could not."""
+
+
+_TARGET = itemgetter(0)
 
 
 class _NoStep(Exception):
@@ -51,8 +55,13 @@ class Stepper:
         skipped: set[int] = set()
         resent: dict[int, Row] = {}
         v._boxes = defaultdict(list)
-        for row in rows:
-            v._cell = cell = find(row[0]) or store.add_cell(row[0])
+        # Fetched together, the cache misses of the vertices and of their states overlap.
+        cells = list(map(find, map(_TARGET, rows)))
+        [cell.state for cell in cells if cell is not None]
+        for row, cell in zip(rows, cells, strict=True):
+            if cell is None:
+                cell = find(row[0]) or store.add_cell(row[0])
+            v._cell = cell
             v._row = row
             behavior = cell.behavior
             function, msg, read = behavior.function, row[5], behavior.decode_state
@@ -136,14 +145,14 @@ class Stepper:
             v._row = target, body, time, *options.sender, options
         return v._cell.behavior.function, v._cell.behavior.decode_message(body)
 
-    def _finish(self, state: bytes, change: Change, store: Store, draft: Draft, source: int) -> bytes | None:
-        """Apply a checked step and return its state entry, or fail it and return None."""
+    def _finish(self, state: bytes, change: Change, store: Store, draft: Draft, source: int) -> bytes:
+        """Apply a checked step and return its state entry, or fail it and return nothing."""
         v = self.vertex
         # Asking the log may take long or raise, and neither is the step's fault. So it happens out here.
         for record in v._effects.emitted if v._effects else ():
             if refusal := self._refusal(record):
                 self._fail(InvalidValue(f"cannot emit to {record.topic!r}: {refusal}"), store, draft, source)
-                return None
+                return b""
         logged = outcome.apply(v, state, change, store, draft)
         v._effects = None
         return logged
@@ -181,7 +190,7 @@ class Stepper:
             draft.replies.append((options.reply, b"null", f"{letter.error}\n{letter.traceback}".strip()))
         if letter.version is None or options.op == "get":
             return False
-        change = Change(len(draft.states), options.op or (options.sender and "resent"), letter.error)
+        change = Change(draft.steps, options.op or (options.sender and "resent"), letter.error)
         if options.timer is not None:
             change.timers.append(TimerEvent(options.timer))
         cell.version += 1

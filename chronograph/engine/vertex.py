@@ -86,6 +86,10 @@ class LiveVertex(Vertex[Any]):
         return self._row[0]
 
     @property
+    def key(self) -> str:
+        return self._row[0].partition("/")[2]
+
+    @property
     def version(self) -> int:
         return self._cell.version + 1
 
@@ -102,7 +106,7 @@ class LiveVertex(Vertex[Any]):
         effects = self._more()
         if effects.edges is None:
             extras = self._cell.extras
-            effects.edges = EdgeDraft(extras and extras.edges)
+            effects.edges = EdgeDraft(extras.edges if extras else None)
         return effects.edges
 
     @property
@@ -129,7 +133,13 @@ class LiveVertex(Vertex[Any]):
             key = target.encode()
             body = encode(msg)
             copy = self._decoders[type(msg)](body)
-            plain = copy == msg and len(body) <= SHALLOW_BYTES and key.find(47) > 0 and len(key) <= ADDRESS_BYTES_MAX
+            plain = (
+                copy == msg
+                and len(body) <= SHALLOW_BYTES
+                and len(key) <= ADDRESS_BYTES_MAX
+                and 47 in key
+                and key[0] != 47
+            )
         except (*CODEC_ERRORS, KeyError, AttributeError):
             plain = False
         if not plain:

@@ -95,7 +95,8 @@ class Definition:
         for field in behavior.state_type.__struct_encode_fields__ if behavior.typed else ():
             if field.lower() in columns:
                 raise DefinitionError(
-                    f"the field {field!r} of {name!r} collides with the SQL column {columns[field.lower()]!r}; rename it"
+                    f"the field {field!r} of {name!r} collides with the SQL column {columns[field.lower()]!r}; "
+                    "rename it"
                 )
             columns[field.lower()] = field
 

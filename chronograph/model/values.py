@@ -43,7 +43,7 @@ def dump_exact(value: Any, read: Decode, what: str) -> bytes:
         back = read(data)
         offence = None if back == value else _difference(value, back, "")
     except CODEC_ERRORS as error:
-        offence = _offence(value, "", typed=read is not decode) or f"does not fit its type: {error}"
+        offence = _offence(value, "", typed=read not in (decode, decoder(dict))) or f"does not fit its type: {error}"
     if offence:
         raise InvalidValue(f"{what} {offence}")
     return check_json(data, what)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from chronograph.engine.batch import Batch
 from chronograph.engine.clock import Clock
-from chronograph.engine.engine import Engine
+from chronograph.engine.stepper import Stepper
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.runtime.runner import Runner
@@ -46,10 +46,10 @@ class Background:
         self._thread = threading.Thread(target=self._run, name="chronograph-runner", daemon=True)
         self._thread.start()
 
-    def _execute(self, engine: Engine) -> Batch:
+    def _execute(self, stepper: Stepper, run: Job) -> Batch:
         def job() -> Batch:
-            with self._watchdog.watching(engine.stepper):
-                return engine.run()
+            with self._watchdog.watching(stepper):
+                return run()
 
         return self._hand_over(job)
 

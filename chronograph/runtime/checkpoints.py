@@ -21,7 +21,7 @@ from chronograph.wire import parts
 from chronograph.wire.avro import FORMAT
 from chronograph.wire.records import Outgoing
 
-LOGGED_MIN = 16 * MIB
+LOGGED_MIN = 32 * MIB
 """A shorter log is read in a fraction of a second, so it needs no checkpoint."""
 
 _MANIFEST = b"manifest"

@@ -1,13 +1,15 @@
 """One assignment's worth of running: feed the engine, run a batch, commit it."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future
+from functools import partial
 from typing import NamedTuple
 
 from chronograph.engine.batch import Batch
 from chronograph.engine.clock import Clock
-from chronograph.engine.engine import INTAKE_SECONDS, Engine
+from chronograph.engine.engine import INTAKE_SECONDS, ROUND_ROWS, Engine
+from chronograph.engine.stepper import Stepper
 from chronograph.log.protocol import Member
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
@@ -15,7 +17,7 @@ from chronograph.model.errors import Fenced, LogError, Unreachable
 from chronograph.runtime import checkpoints
 from chronograph.runtime.guard import CAREFUL_SECONDS, Guard
 from chronograph.runtime.replica import Replica
-from chronograph.wire.records import Place
+from chronograph.wire.records import Place, Record
 
 WAIT_SECONDS = 0.1
 _INNER_RECORDS = 64
@@ -26,8 +28,8 @@ class Host(NamedTuple):
     """What differs between a worker, an embedded connection and a simulation."""
 
     clock: Clock
-    execute: Callable[[Engine], Batch]
-    """Calls `engine.run()`, on whichever thread is to run the behaviours."""
+    execute: Callable[[Stepper, Callable[[], Batch]], Batch]
+    """Calls the function, on whichever thread is to run the behaviours, and watches the stepper meanwhile."""
     committer: Executor
     """Commits one batch while the next is run."""
     has_code: bool = True
@@ -79,7 +81,7 @@ class Tenure:
         engine.set_screen(self._guard.screen if careful else None)
         engine.stepper.condemned = self._guard.condemned if careful else None
         start = ticks()
-        batch = self._host.execute(engine)
+        batch = self._host.execute(engine.stepper, partial(engine.run, self._backlog()))
         self._guard.survived()
         self._submit(batch, backlog=ticks() - start > INTAKE_SECONDS / 4)
         self.checkpoint()
@@ -92,8 +94,12 @@ class Tenure:
             # Requests weigh nothing, so a flood of them must not keep this loop going.
             if len(records) < _INNER_RECORDS or records[-1].topic() == self._graph.topics.requests:
                 break
-        if wanted := engine.commands_wanted():
-            engine.feed_commands(self._commands.take(wanted))
+        if engine.wants_commands():
+            engine.feed_commands(self._commands.take(ROUND_ROWS))
+
+    def _backlog(self) -> Iterator[Sequence[Record]]:
+        while records := self._commands.take(ROUND_ROWS):
+            yield records
 
     def _submit(self, batch: Batch, backlog: bool) -> None:
         """Overlapping a commit with the next batch raises throughput and also latency, so only a backlog does it."""

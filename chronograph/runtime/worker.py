@@ -44,13 +44,13 @@ class _BatchChannel(faust.Channel):  # type: ignore[type-arg]
     """A stock channel is paused and emptied by Faust's own rebalances, which are not ours."""
 
     @cached_property
-    def _batches(self) -> ThrowableQueue:
+    def _batches(self) -> "ThrowableQueue[Any]":
         return ThrowableQueue(flow_control=FlowControlEvent(initially_suspended=False))
 
     @property
-    def queue(self) -> ThrowableQueue:
+    def queue(self) -> "ThrowableQueue[Any]":
         root: Any = self._root or self
-        batches: ThrowableQueue = root._batches
+        batches: ThrowableQueue[Any] = root._batches
         return batches
 
 
@@ -72,8 +72,7 @@ class _GraphService(mode.Service):
         return f"Chronograph: {self._definition.name}"
 
     async def on_start(self) -> None:
-        if _logger.level == logging.NOTSET:
-            _logger.setLevel(logging.INFO)
+        _show_news()
         # Steps make many small tuples and no cycles; and a commit needs the interpreter lock often, and briefly.
         gc.set_threshold(200_000, 20, 100)
         sys.setswitchinterval(0.001)
@@ -129,6 +128,16 @@ class _GraphService(mode.Service):
             await asyncio.to_thread(self._background.stop, _STOP_SECONDS)
 
 
+def _show_news() -> None:
+    """Faust logs only warnings by default, and a worker that says nothing while it restores looks stuck."""
+    if _logger.level == logging.NOTSET and _logger.getEffectiveLevel() == logging.WARNING:
+        handler = logging.StreamHandler(sys.__stderr__)
+        handler.setFormatter(logging.Formatter("[%(asctime)s] [%(process)d] [%(levelname)s] %(message)s"))
+        handler.addFilter(lambda record: record.levelno < logging.WARNING)
+        _logger.addHandler(handler)
+        _logger.setLevel(logging.INFO)
+
+
 async def _run_batches(stream: Any) -> None:
     async for work in stream:
         # Faust would restart an agent that raised, without its batch. So the failure goes back to the runner.
@@ -168,9 +177,10 @@ class _App(faust.App):
 
     @property
     def only_graphs(self) -> bool:
+        conf: Any = self.conf
         others = [name for name in self.agents if not name.startswith(_AGENT)]
         return not (
-            others or self.tables or self._app_tasks or self._extra_services or self.web.views or self.conf.autodiscover
+            others or self.tables or self._app_tasks or self._extra_services or self.web.views or conf.autodiscover
         )
 
     async def on_first_start(self) -> None:
@@ -185,7 +195,7 @@ def make_app(definition: Definition, url: urls.Url, kafka: Mapping[str, Any] | N
             f"a worker needs Kafka, not {resolved}: pass kafka://host:port or set CHRONOGRAPH_URL; "
             "`chronograph kafka` starts a local broker"
         )
-    defaults = {
+    defaults: dict[str, Any] = {
         "broker": [urls.KAFKA + server for server in urls.servers(resolved).split(",")],
         "web_bind": "127.0.0.1",
         "web_host": "127.0.0.1",

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 
-def join_lines(values: Sequence[bytes]) -> bytes:
+def lines(values: Sequence[bytes]) -> bytes:
+    """A stretch of a column, without the brackets."""
     joined = b",\n".join(values)
     if values and joined.count(b"\n") != len(values) - 1:
         # In valid JSON a line break is only ever white space.
         joined = b",\n".join([value.replace(b"\n", b" ") for value in values])
-    return b"[%b]" % joined
+    return joined
 
 
 def split_lines(column: bytes) -> list[bytes]:

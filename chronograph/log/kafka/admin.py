@@ -26,7 +26,7 @@ _UNKNOWN = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION, Kaf
 class Admin:
     def __init__(self, clients: Clients, timeout: float) -> None:
         self._clients = clients
-        self._timeout = timeout
+        self.timeout = timeout
         self._admin = clients.admin()
 
     def _call(
@@ -35,7 +35,7 @@ class Admin:
         """Make a request, again while the cluster is unsettled. Parts with a tolerated error are left out."""
         start = time.monotonic()
         while True:
-            left = start + self._timeout - time.monotonic()
+            left = start + self.timeout - time.monotonic()
             try:
                 futures = request(max(0.05, min(_TRY_SECONDS, left)))
                 return {key: future.result() for key, future in futures.items() if not _failed(future, tolerated)}
@@ -43,8 +43,8 @@ class Admin:
                 self._admin.poll(0)  # Lets librdkafka say why.
                 error = self._clients.error(failure.args[0], doing)
                 unknown = failure.args[0].code() in _UNKNOWN
-                patience = self._timeout if isinstance(error, Unreachable) else unknown * _SETTLING_SECONDS
-                if time.monotonic() + 0.05 > start + min(patience, self._timeout):
+                patience = self.timeout if isinstance(error, Unreachable) else unknown * _SETTLING_SECONDS
+                if time.monotonic() + 0.05 > start + min(patience, self.timeout):
                     raise error from None
                 time.sleep(0.05)
 
@@ -116,7 +116,7 @@ class Admin:
         )
         # Return only once each partition has a leader that answers.
         names = [spec.name for spec in specs]
-        deadline = time.monotonic() + self._timeout
+        deadline = time.monotonic() + self.timeout
         while len(found := self._descriptions(names)) < len(names):
             if time.monotonic() > deadline:
                 raise LogError(f"{self._clients.address} created topics that it does not list; are they being deleted?")

@@ -41,7 +41,7 @@ class KafkaLog:
         self._producer: Producer | None = None
         self._failures: list[KafkaError] = []
         self._appended = 0
-        self._spare_consumers: list[Consumer] = []
+        self._spare_consumers: list[tuple[Consumer, set[str]]] = []
         self._topic_facts: dict[str, tuple[float, Mapping[str, str] | str]] = {}
         self._arrival = threading.Event()
 
@@ -76,7 +76,7 @@ class KafkaLog:
             if self._producer is None:
                 failures = self._failures
                 self._producer = self._clients.producer(
-                    {"on_delivery": lambda error, _: error and failures.append(error)},
+                    {"on_delivery": lambda error, _: failures.append(error) if error else None},
                     {"message.timeout.ms": max(10, int(self.timeout * 1000))},
                 )
             return self._producer
@@ -149,15 +149,15 @@ class KafkaLog:
         # librdkafka wants a group id even where no group is joined. A partition's end wakes a bounded read.
         fixed = {"group.id": f"{self._topics.graph}.readers", "enable.partition.eof": bounded}
         with self._lock:
-            consumer = self._spare_consumers.pop() if bounded and self._spare_consumers else None
-        if consumer is None:
-            consumer = self._clients.consumer(fixed, _BOUNDED if bounded else _ENDLESS)
-        return KafkaReader(consumer, positions, self._clients, self._admin, self._keep if bounded else Consumer.close)
+            spare = self._spare_consumers.pop() if bounded and self._spare_consumers else None
+        consumer, known_topics = spare or (self._clients.consumer(fixed, _BOUNDED if bounded else _ENDLESS), set())
+        release = partial(self._keep, known_topics) if bounded else Consumer.close
+        return KafkaReader(consumer, known_topics, positions, self._clients, self._admin, release)
 
-    def _keep(self, consumer: Consumer) -> None:
+    def _keep(self, known_topics: set[str], consumer: Consumer) -> None:
         consumer.unassign()
         with self._lock:
-            self._spare_consumers.append(consumer)
+            self._spare_consumers.append((consumer, known_topics))
 
     def wait(self, readers: Sequence[Reader], timeout: float) -> None:
         self._arrival.clear()
@@ -177,7 +177,7 @@ class KafkaLog:
 
     def close(self) -> None:
         while self._spare_consumers:
-            self._spare_consumers.pop().close()
+            self._spare_consumers.pop()[0].close()
         if self._producer is not None:
             self._producer.purge()
             self._producer.poll(0)

@@ -21,6 +21,7 @@ class KafkaReader:
     def __init__(
         self,
         consumer: Consumer,
+        known_topics: set[str],
         positions: Mapping[Place, int],
         clients: Clients,
         admin: Admin,
@@ -34,6 +35,10 @@ class KafkaReader:
         self._watcher: _Watcher | None = None
         with clients.doing("assigning partitions"):
             consumer.assign([TopicPartition(*place, offset) for place, offset in positions.items()])
+            # Left alone, a consumer that is connected already looks up a new topic only at its next one-second scan.
+            for topic in {topic for topic, _ in positions} - known_topics:
+                consumer.list_topics(topic, admin.timeout)
+                known_topics.add(topic)
 
     def take(self, limit: int, timeout: float = 0.0) -> Sequence[Record]:
         with self._clients.doing("reading"):

@@ -1,0 +1,72 @@
+"""Topics are made safe, and unsafe ones are refused."""
+
+import pytest
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
+
+import chronograph as cg
+from chronograph.log.safety import require_safe
+from tests.support.bank import Deposit, bank
+from tests.support.workers import eventually
+
+
+@pytest.fixture
+def admin(kafka):
+    return AdminClient({"bootstrap.servers": kafka.servers})
+
+
+def alter(admin, topic, setting, value):
+    entry = ConfigEntry(setting, value, incremental_operation=AlterConfigOpType.SET)
+    resource = ConfigResource("topic", topic, incremental_configs=[entry])
+    admin.incremental_alter_configs([resource])[resource].result()
+    eventually(lambda: admin.describe_configs([resource])[resource].result()[setting].value == value)
+
+
+def test_history_is_kept_for_ever(kafka, name):
+    with bank(name).connect(kafka.url) as g:
+        topics = g.stored().log.describe(f"{name}.{role}" for role in ("commands", "messages", "events", "meta"))
+    assert len(topics) == 4
+    for info in topics.values():
+        assert (info.config["retention.ms"], info.config["retention.bytes"]) == ("-1", "-1")
+        assert info.config["cleanup.policy"] == "delete"
+
+
+@pytest.mark.parametrize(
+    ("role", "setting", "value"),
+    [
+        ("events", "retention.ms", "604800000"),
+        ("commands", "retention.bytes", "1000000"),
+        ("events", "cleanup.policy", "compact"),
+        ("messages", "unclean.leader.election.enable", "true"),
+        ("events", "max.message.bytes", "1048588"),
+    ],
+)
+def test_an_unsafe_setting_is_named(kafka, admin, name, role, setting, value):
+    with bank(name, 1).connect(kafka.url) as g:
+        alter(admin, f"{name}.{role}", setting, value)
+        with pytest.raises(cg.UnsafeTopics, match=f"{name}.{role} has {setting}={value}; set {setting}="):
+            require_safe(g.stored())
+
+
+def test_a_worker_refuses_a_topic_that_a_producer_made_with_defaults(kafka, admin, name, workers):
+    admin.create_topics([NewTopic(f"{name}.commands", 1, 1)])[f"{name}.commands"].result()
+    worker = workers.process("tests.support.bank", kafka.url, GRAPH_NAME=name)
+    assert worker.wait(60) == 1
+    assert f"{name}.commands has retention.ms=604800000; set retention.ms=-1" in worker.output
+    assert "Traceback" not in worker.output
+
+
+def test_a_lost_topic_of_record_is_not_made_again_but_checkpoints_are(kafka, admin, name, workers):
+    graph = bank(name, 1)
+    with graph.connect(kafka.url) as g:
+
+        def delete(topic):
+            admin.delete_topics([topic])[topic].result()
+            eventually(lambda: not g.stored().log.describe([topic]))
+
+        delete(f"{name}.checkpoints")
+        runner = workers.thread(graph, kafka.url)
+        assert g.ask("account/a", Deposit(1)) == 1
+        runner.stop(30)
+        delete(f"{name}.events")
+        with pytest.raises(cg.UnsafeTopics, match=f"{name}.events is missing"):
+            workers.thread(graph, kafka.url)

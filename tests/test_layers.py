@@ -1,0 +1,37 @@
+"""Each package imports only those beneath it."""
+
+import ast
+
+import pytest
+
+from tests.support.workers import ROOT
+
+MAY_IMPORT = {
+    "model": set(),
+    "wire": {"model"},
+    "engine": {"model", "wire"},
+    "log": {"model", "wire"},
+    "runtime": {"model", "wire", "engine", "log"},
+    "history": {"model", "wire", "log"},
+    "broker": {"model"},
+}
+
+
+def imports(package):
+    for path in (ROOT / "chronograph" / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                yield node.module.split(".")
+            elif isinstance(node, ast.Import):
+                yield from (alias.name.split(".") for alias in node.names)
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_layers(package):
+    used = {parts[1] for parts in imports(package) if parts[0] == "chronograph"}
+    assert used - {package} <= MAY_IMPORT[package]
+
+
+def test_the_engine_has_no_io_threads_or_clock():
+    forbidden = {"time", "threading", "asyncio", "os", "socket", "logging", "sqlite3", "confluent_kafka"}
+    assert not {parts[0] for parts in imports("engine")} & forbidden
