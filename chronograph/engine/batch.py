@@ -69,7 +69,7 @@ def _unhandled(parcels: Iterable[Parcel], handled: int) -> Iterator[Parcel]:
             continue
         if merged is not None and merged.epoch == parcel.epoch:
             merged.rows += parcel.rows
-            merged.clock = parcel.clock
+            merged.clock, merged.end = parcel.clock, parcel.end
             continue
         if merged is not None:
             yield merged

@@ -1,7 +1,6 @@
 """All that one shard has done in the current batch."""
 
 from collections import defaultdict, deque
-from operator import itemgetter
 
 import msgspec
 
@@ -13,7 +12,6 @@ from chronograph.wire.records import Outgoing
 from chronograph.wire.steps import Change, Ledger, Progress, StepBlock, Turn
 
 _encode = msgspec.json.Encoder().encode
-_FIELDS = [itemgetter(index) for index in range(5)]
 _VALUES = ("vertex", "version", "time", "sender", "cause", "source", "changes")
 _EDGE_VALUES = ("edge_step", "edge_target", "edge_label", "edge_count", "edge_time")
 _SEPARATORS = dict.fromkeys(_VALUES + _EDGE_VALUES, b",") | dict.fromkeys(("command", "state", "edge_props"), b",\n")
@@ -54,7 +52,7 @@ class Draft(msgspec.Struct):
         if len(self.states) < unless_under:
             return
         pieces = self.pieces
-        vertex, command, time, sender, cause = (list(map(field, self.rows)) for field in _FIELDS)
+        vertex, command, time, sender, cause, _ = zip(*self.rows, strict=True)
         columns = vertex, self.versions, time, sender, cause, self.sources, self.changes
         for name, column in zip(_VALUES, columns, strict=True):
             if column:
@@ -62,7 +60,7 @@ class Draft(msgspec.Struct):
         pieces["command"].append(lines(command))
         pieces["state"].append(lines(self.states))
         if self.edges:
-            *edge_columns, props = (list(map(field, self.edges)) for field in _FIELDS)
+            *edge_columns, props = zip(*self.edges, strict=True)
             for name, column in zip(_EDGE_VALUES, (self.edge_steps, *edge_columns), strict=True):
                 pieces[name].append(_encode(column)[1:-1])
             pieces["edge_props"].append(lines(props))

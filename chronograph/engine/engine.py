@@ -18,7 +18,7 @@ INTAKE_SECONDS = 0.08
 """A batch takes new commands for this long. It then has as long again to finish what they started."""
 SHARE_SECONDS = 0.02
 """While messages wait, commands and timers get one turn this often, of at most a quarter of this time."""
-ROUND_ROWS = 2 * TURN_ROWS
+ROUND_ROWS = 4 * TURN_ROWS
 BATCH_BYTES = 32 * MIB
 _UNHANDLED_BYTES_MAX = 8 * MIB
 

@@ -13,7 +13,7 @@ from chronograph.model.times import MICROS_MAX, to_datetime
 from chronograph.wire import commands
 from chronograph.wire.commands import Unreadable
 from chronograph.wire.letters import DeadLetter
-from chronograph.wire.messages import Options, Row
+from chronograph.wire.messages import Options, Row, options_of
 from chronograph.wire.records import Record
 
 _ERROR_CHARACTERS = 1000
@@ -58,8 +58,8 @@ def _diagnose(error: BaseException, row: Row, cell: Cell, op: str | None) -> tup
 
 def for_step(error: BaseException, row: Row, cell: Cell, partition: int, now: int) -> DeadLetter:
     """The letter has no version if the message could not be read, which makes no step."""
-    target, body, time, sender, number, extra = row
-    options = extra if isinstance(extra, Options) else Options()
+    target, body, time, sender, number, _ = row
+    options = options_of(row)
     cause, words = _diagnose(error, row, cell, options.op)
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_CODE)]

@@ -48,7 +48,7 @@ class Inbox:
             self._admit(packed.unpack())
         early = self._early.get(source)
         while early and early[0].first <= self._admitted[source]:
-            self._early_size -= len(early[0].rows)
+            self._early_size -= early[0].end - early[0].first
             self._admit(early.popleft())
         size = len(record.value() or b"")
         self._read.append((record.offset(), source, packed.end, size))
@@ -84,7 +84,7 @@ class Inbox:
             parcel = self._ready[0]
             left = parcel.end - handled[parcel.source]
             if left <= count:
-                self._ready.popleft()
+                self._ready.popleft().rows = []
             else:
                 left = count
             handled[parcel.source] += left

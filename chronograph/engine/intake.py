@@ -8,6 +8,7 @@ from typing import Any, Final
 
 import msgspec
 
+from chronograph.engine.store import Store
 from chronograph.model.limits import ADDRESS_BYTES_MAX, SHALLOW_BYTES
 from chronograph.model.times import MICROS_MAX
 from chronograph.wire.commands import Unreadable, read_command
@@ -45,9 +46,9 @@ class Reject(msgspec.Struct):
     end: int
 
 
-def read_records(records: Sequence[Record], partitions: int) -> Iterator[Commands | Marker | Reject]:
+def read_records(records: Sequence[Record], store: Store) -> Iterator[Commands | Marker | Reject]:
     """Sort out consecutive records of one partition."""
-    if plain := _read_plain(records, partitions):
+    if plain := _read_plain(records, store):
         yield plain
         return
     boxes: defaultdict[int, list[Row]] = defaultdict(list)
@@ -56,7 +57,7 @@ def read_records(records: Sequence[Record], partitions: int) -> Iterator[Command
         try:
             row = read_command(record)
             if not isinstance(row, int):
-                boxes[partition_of(row[0].encode(), partitions)].append(row)
+                boxes[partition_of(row[0].encode(), len(store.ledger.sent))].append(row)
                 continue
             item: Marker | Reject = Marker(row, offset + 1)
         except Unreadable as error:
@@ -69,33 +70,30 @@ def read_records(records: Sequence[Record], partitions: int) -> Iterator[Command
         yield Commands(boxes, records[-1].offset() + 1)
 
 
-def _read_plain(records: Sequence[Record], partitions: int) -> Commands | None:
+def _read_plain(records: Sequence[Record], store: Store) -> Commands | None:
     """What `read_command` would give if every record is an ordinary command, a column at a time."""
     kind: Any = type(records[0])
     try:
         if any(map(kind.headers, records)):
             return None
-        keys, bodies = list(map(kind.key, records)), list(map(kind.value, records))
+        targets, bodies = list(map(bytes.decode, map(kind.key, records))), list(map(kind.value, records))
         times = [stamp * 1000 for _, stamp in map(kind.timestamp, records)]
-        targets = list(map(bytes.decode, keys))
-        if not (
-            all(bodies)
-            and max(map(len, bodies)) <= SHALLOW_BYTES
-            and b"".join(bodies).isascii()
-            and max(map(len, keys)) <= ADDRESS_BYTES_MAX
-            and all(map(contains, targets, repeat("/")))
-            and b"\n/" not in b"\n" + b"\n".join(keys)
-            and 0 <= min(times) <= max(times) <= MICROS_MAX
-        ):
-            return None
+        plain = all(bodies) and max(map(len, bodies)) <= SHALLOW_BYTES and b"".join(bodies).isascii()
     except (TypeError, UnicodeDecodeError, SystemError):
         return None
+    if not (plain and 0 <= min(times) <= max(times) <= MICROS_MAX):
+        return None
     rows: list[Row] = list(zip(targets, bodies, times, repeat(None), map(kind.offset, records), repeat(None)))
-    shards = list(map(partition_of, keys, repeat(partitions)))
-    boxes: defaultdict[int, list[Row]] = defaultdict(list)
-    if shards.count(shards[0]) == len(shards):
-        boxes[shards[0]] = rows
-    else:
-        for shard, row in zip(shards, rows, strict=True):
-            boxes[shard].append(row)
-    return Commands(boxes, rows[-1][_CAUSE] + 1)
+    commands = Commands({store.shard: rows}, rows[-1][_CAUSE] + 1)
+    # A vertex that lives here has a valid address and the right partition. The look-up also readies the cache.
+    if all(map(store.cells.get, targets)):
+        return commands
+    keys = list(map(kind.key, records))
+    if max(map(len, keys)) > ADDRESS_BYTES_MAX or not all(map(contains, targets, repeat("/"))):
+        return None
+    if b"\n/" in b"\n" + b"\n".join(keys):
+        return None
+    commands.boxes = boxes = defaultdict(list)
+    for shard, row in zip(map(partition_of, keys, repeat(len(store.ledger.sent))), rows, strict=True):
+        boxes[shard].append(row)
+    return commands

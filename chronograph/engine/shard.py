@@ -49,7 +49,7 @@ class Shard:
         if not self._intake:
             if not self.unread:
                 return 0
-            self._intake += read_records(self.unread.popleft(), len(self.ledger.sent))
+            self._intake += read_records(self.unread.popleft(), self.store)
         ledger, item = self.ledger, self._intake.popleft()
         count = 1
         if isinstance(item, Commands):

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
+from msgspec.structs import replace
+
 from chronograph.engine import failures, outcome
 from chronograph.engine.builtins import BUILTINS, answer_get
 from chronograph.engine.clock import Clock
@@ -17,7 +19,7 @@ from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue, NeedsCode
 from chronograph.model.limits import SHALLOW_BYTES
 from chronograph.model.values import CODEC_ERRORS, encode
-from chronograph.wire.messages import Options, Row
+from chronograph.wire.messages import Options, Row, options_of
 from chronograph.wire.records import Outgoing
 from chronograph.wire.steps import NO_COPY, Change, TimerEvent
 
@@ -38,7 +40,7 @@ class Stepper:
         self.running: Row | None = None
         """The row whose step may be interrupted right now."""
         self.condemned: Callable[[Row], bool] | None = None
-        """Tells the rows that have killed workers, and are not to run again."""
+        """Tells a row that has killed workers, and is not to run again. It is asked about the first of each turn."""
         self._clock = clock
         self._refusal = refusal
         self._has_code = has_code
@@ -49,12 +51,14 @@ class Stepper:
 
         Returns how many were handled, and what they sent, by target shard.
         """
-        v, ticks, find, condemned = self.vertex, self._clock.ticks, store.cells.get, self.condemned
+        v, ticks, find = self.vertex, self._clock.ticks, store.cells.get
         states, versions = draft.states, draft.versions
         first = len(states)
         skipped: set[int] = set()
         resent: dict[int, Row] = {}
         v._boxes = defaultdict(list)
+        if self.condemned and self.condemned(rows[0]):
+            rows = [(*rows[0][:5], replace(options_of(rows[0]), condemned=True))]
         # Fetched together, the cache misses of the vertices and of their states overlap.
         cells = list(map(find, map(_TARGET, rows)))
         [cell.state for cell in cells if cell is not None]
@@ -62,33 +66,30 @@ class Stepper:
             if cell is None:
                 cell = find(row[0]) or store.add_cell(row[0])
             v._cell = cell
-            v._row = row
             behavior = cell.behavior
-            function, msg, read = behavior.function, row[5], behavior.decode_state
+            function = behavior.function
+            read = behavior.decode_state
+            msg = row[5]
             try:
-                self.running = row
-                if condemned and condemned(row):
-                    raise Overrun("the process died each time it ran this step")
-                if type(msg) not in behavior.accepts:
-                    if type(msg) is Options:
-                        function, msg = self._prepare(msg, store, draft)
-                        if v._row is not row:
-                            resent[len(states)] = v._row
-                    else:
-                        msg = behavior.decode_message(row[1])
+                v._row = self.running = row
+                if msg is None:
+                    msg = behavior.decode_message(row[1])
+                elif type(msg) not in behavior.accepts:
+                    function, msg = self._prepare(options_of(row), store, draft)
+                    if v._row is not row:
+                        resent[len(states)] = v._row
                 v.state = read(cell.state or b"{}")
                 function(v, msg)
-                state = v.state
                 try:
-                    data = encode(state)
-                    exact = read(data) == state
+                    data = encode(v.state)
+                    exact = read(data) == v.state
                 except CODEC_ERRORS:
                     exact = False
                 if exact and v._effects is None and cell.extras is None and len(data) <= SHALLOW_BYTES:
                     change = None
                 else:
                     data, change = outcome.check(v, data if exact else None)
-                self.running = None
+                    self.running = None
             except BaseException as error:
                 self.running = None
                 if self._gets_second_chance(error, row):
@@ -108,6 +109,7 @@ class Stepper:
                     states.append(data)
             if ticks() > v._deadline:
                 break
+        self.running = None
         handled = len(states) - first + len(skipped)
         if skipped:
             draft.rows += [rows[index] for index in range(handled) if index not in skipped]
@@ -121,9 +123,11 @@ class Stepper:
         return handled, v._boxes
 
     def _prepare(self, options: Options, store: Store, draft: Draft) -> tuple[Callable[[Any, Any], object], Any]:
-        """The function to run for a row with options, and its argument."""
+        """The function to run for a row that is no plain message, and its argument."""
         v = self.vertex
         target, body, time, _, cause, _ = v._row
+        if options.condemned:
+            raise Overrun("the process died each time it ran this step")
         if options.op == "get":
             if options.reply is not None:
                 draft.replies.append((options.reply, answer_get(store, body), None))
@@ -159,7 +163,7 @@ class Stepper:
 
     def _gets_second_chance(self, error: BaseException, row: Row) -> bool:
         """The first time a step overruns, the whole process may just have been slow."""
-        if not isinstance(error, Overrun) or (self.condemned and self.condemned(row)):
+        if not isinstance(error, Overrun) or options_of(row).condemned:
             return False
         self._overran ^= {row[:5]}
         return row[:5] in self._overran
@@ -183,7 +187,7 @@ class Stepper:
         self._undo(store)
         if isinstance(error, _NoStep):
             return False
-        options = row[5] if type(row[5]) is Options else Options()
+        options = options_of(row)
         letter = failures.for_step(error, row, cell, source, self._clock.wall() // 1000)
         draft.letters.append(letter)
         if options.reply is not None:

@@ -17,7 +17,7 @@ from chronograph.model.addresses import check_address, check_text, kind_of
 from chronograph.model.behavior import Behavior
 from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue
-from chronograph.model.limits import ADDRESS_BYTES_MAX, MIB, SHALLOW_BYTES, STEP_BYTES_MAX
+from chronograph.model.limits import MIB, SHALLOW_BYTES, STEP_BYTES_MAX
 from chronograph.model.times import check_micros, duration_micros, to_datetime, to_micros
 from chronograph.model.types import Builtin
 from chronograph.model.values import CODEC_ERRORS, encode
@@ -28,6 +28,8 @@ from chronograph.wire.records import ANY_PARTITION, Outgoing, partition_of
 from chronograph.wire.steps import TimerEvent
 
 _ROW_BYTES = 64
+_PLAIN_ROW_BYTES = 128
+"""What a short message is taken to weigh, which saves weighing it."""
 
 
 class Effects(msgspec.Struct):
@@ -133,23 +135,18 @@ class LiveVertex(Vertex[Any]):
             key = target.encode()
             body = encode(msg)
             copy = self._decoders[type(msg)](body)
-            plain = (
-                copy == msg
-                and len(body) <= SHALLOW_BYTES
-                and len(key) <= ADDRESS_BYTES_MAX
-                and 47 in key
-                and key[0] != 47
-            )
+            plain = copy == msg and len(body) + len(key) <= SHALLOW_BYTES and 47 in key and key[0] != 47
         except (*CODEC_ERRORS, KeyError, AttributeError):
             plain = False
         if not plain:
             key = check_address(target)
             body, copy = self._pack(msg)
+            self._room -= len(body) + len(key)
         row = self._row
         self._boxes[partition_of(key, self._partitions)].append(
             (target, body, row[2], row[0], self._cell.version + 1, copy)
         )
-        self._room = room = self._room - len(body) - len(key) - _ROW_BYTES
+        self._room = room = self._room - _PLAIN_ROW_BYTES
         if room < 0:
             self._spend(0)
 

@@ -1,7 +1,6 @@
 """The graph inside a Faust app: a service that owns the Kafka clients, and an agent that runs each batch."""
 
 import asyncio
-import gc
 import logging
 import os
 import socket
@@ -24,6 +23,7 @@ from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.model.errors import ChronographError, DefinitionError, InvalidValue, Unreachable
 from chronograph.runtime.background import Background, Job
+from chronograph.runtime.tuning import tune_process
 
 _AGENT = "chronograph."
 _STOP_SECONDS = 10.0
@@ -73,9 +73,7 @@ class _GraphService(mode.Service):
 
     async def on_start(self) -> None:
         _show_news()
-        # Steps make many small tuples and no cycles; and a commit needs the interpreter lock often, and briefly.
-        gc.set_threshold(200_000, 20, 100)
-        sys.setswitchinterval(0.001)
+        tune_process()
         try:
             self._log = log = urls.open_log(brokers(self._app), self._definition.name, self._kafka)
         except ChronographError as error:
@@ -175,8 +173,9 @@ class _Boot(BootStrategy):
 class _App(faust.App):
     BootStrategy = _Boot
 
-    @property
+    @cached_property
     def only_graphs(self) -> bool:
+        """Decided as the worker starts, before Faust adds pages of its own."""
         conf: Any = self.conf
         others = [name for name in self.agents if not name.startswith(_AGENT)]
         return not (

@@ -32,6 +32,11 @@ class Options(msgspec.Struct, omit_defaults=True, gc=False):
     sender: tuple[str, int] | None = None
     """For a dead letter sent again: the address and version of its first sender."""
     timer: str | None = None
+    condemned: bool = False
+
+
+def options_of(row: Row) -> Options:
+    return row[5] if type(row[5]) is Options else Options()
 
 
 class Parcel(msgspec.Struct):
@@ -42,10 +47,11 @@ class Parcel(msgspec.Struct):
     epoch: int
     clock: int
     rows: list[Row]
+    """Let go once they are all handled."""
+    end: int = 0
 
-    @property
-    def end(self) -> int:
-        return self.first + len(self.rows)
+    def __post_init__(self) -> None:
+        self.end = self.first + len(self.rows)
 
     def after(self, count: int) -> "Parcel":
         """Without its first `count` messages."""

@@ -131,7 +131,7 @@ def test_a_timeout_cancels_nothing(connect, name):
     step = Scripted(name)
     step.g = connect(step.graph)
     step("node/a", lambda v: None)
-    with pytest.raises(cg.Timeout, match="asking node/a gave up after 0.05 s"):
+    with pytest.raises(cg.Timeout, match=r"asking node/a gave up after 0\.05 s"):
         step("node/a", lambda v: [time.sleep(0.5), v.state.update(done=True)], timeout=0.05)
     step.g.settle()
     assert step.g.get("node/a") == {"done": True}
