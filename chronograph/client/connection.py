@@ -14,6 +14,7 @@ from chronograph.client.session import Session
 from chronograph.client.status import ShardStatus, status
 from chronograph.history.present import present
 from chronograph.log import urls
+from chronograph.log.patience import within
 from chronograph.log.stored import StoredGraph
 from chronograph.model import values
 from chronograph.model.addresses import check_address, check_text
@@ -128,8 +129,7 @@ class Connection:
 
     def ask(self, target: str, msg: Any, timeout: float | None = None, id: str | None = None, time: Time = None) -> Any:
         """Send a command and return its committed reply, as plain JSON values. A timeout cancels nothing."""
-        session = self._open(create=True)
-        with session.replies.expect() as (token, future):
+        with within(timeout), (session := self._open(create=True)).replies.expect() as (token, future):
             self._send(target, msg, time, id, token)
             self.flush()
             reply = session.waiter.wait(future, f"asking {target}", timeout)
@@ -148,7 +148,11 @@ class Connection:
         """
         if isinstance(address, str):
             return self.get([address], timeout)[0]
-        addresses, session = list(address), self._open()
+        with within(timeout):
+            return self._get(list(address), timeout)
+
+    def _get(self, addresses: list[str], timeout: float | None) -> list[Any]:
+        session = self._open()
         shards = {partition_of(check_address(each), session.graph.partitions) for each in addresses}
         behind = shards & self._unanswered
         self._unanswered -= behind
@@ -171,8 +175,9 @@ class Connection:
         self._unsettled = False
         sent_to, self._unanswered = self._unanswered, set()
         try:
-            self.flush()
-            session.settle(timeout)
+            with within(timeout):
+                self.flush()
+                session.settle(timeout)
         except BaseException:
             self._unanswered |= sent_to
             raise

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, TypeVar
 
 from chronograph.client.status import Survey
+from chronograph.log.safety import require_safe
 from chronograph.log.stored import KINDS, StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.model.errors import AlreadyRunning, ChronographError, NeedsCode, Timeout
@@ -107,6 +108,7 @@ class Waiter:
         return helper
 
     def _nobody(self) -> str:
+        require_safe(self._graph)  # Unsafe topics would be why.
         name, log = self._graph.name, self._graph.log
         ways = "connect with its code, graph.connect(url), or run" if log.embedded else "start one with"
         return (

@@ -84,16 +84,16 @@ def _read_plain(records: Sequence[Record], store: Store) -> Commands | None:
     if not (plain and 0 <= min(times) <= max(times) <= MICROS_MAX):
         return None
     rows: list[Row] = list(zip(targets, bodies, times, repeat(None), map(kind.offset, records), repeat(None)))
-    commands = Commands({store.shard: rows}, rows[-1][_CAUSE] + 1)
+    end = rows[-1][_CAUSE] + 1
     # A vertex that lives here has a valid address and the right partition. The look-up also readies the cache.
     if all(map(store.cells.get, targets)):
-        return commands
+        return Commands({store.shard: rows}, end)
     keys = list(map(kind.key, records))
     if max(map(len, keys)) > ADDRESS_BYTES_MAX or not all(map(contains, targets, repeat("/"))):
         return None
     if b"\n/" in b"\n" + b"\n".join(keys):
         return None
-    commands.boxes = boxes = defaultdict(list)
+    boxes: defaultdict[int, list[Row]] = defaultdict(list)
     for shard, row in zip(map(partition_of, keys, repeat(len(store.ledger.sent))), rows, strict=True):
         boxes[shard].append(row)
-    return commands
+    return Commands(boxes, end)

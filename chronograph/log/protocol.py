@@ -66,13 +66,18 @@ class Log(Protocol):
 
     address: str
     """Where it is, for messages. It holds no secret."""
-    timeout: float
     embedded: bool
+
+    @property
+    def timeout(self) -> float: ...
 
     def topic_names(self) -> Collection[str]: ...
 
     def describe(self, topics: Iterable[str]) -> dict[str, TopicInfo]:
         """Those of the topics that exist."""
+
+    def incarnation(self, topic: str) -> str:
+        """Differs once the topic has been deleted, even if it was created again."""
 
     def create(self, specs: Sequence[TopicSpec]) -> None:
         """Create those of the topics that are missing."""

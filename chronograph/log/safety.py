@@ -29,8 +29,7 @@ def require_safe(graph: StoredGraph) -> None:
     """Refuse topics that would lose history. Topics that hold none are created again if they are missing."""
     specs = graph.topics.specs(graph.partitions)
     infos = graph.log.describe(graph.topics.all)
-    if graph.topics.meta in infos and StoredGraph(graph.log, graph.name).uuid != graph.uuid:
-        raise UnsafeTopics(f"the graph {graph.name!r} was deleted and created again; start this process again")
+    graph.entries()  # Raises if this is no longer the same graph.
     if missing := [spec for spec in specs if not spec.record and spec.name not in infos]:
         graph.log.create(missing)
         infos = graph.log.describe(graph.topics.all)

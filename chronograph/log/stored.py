@@ -32,6 +32,7 @@ class StoredGraph:
         self.topics = Topics(name)
         self._entries: dict[str, Any] = {}
         self._position = 0
+        self._incarnation = ""
         self._lock = threading.Lock()
         if not (log.describe([self.topics.meta]) and _IDENTITY in self.entries()):
             if create_with is None:
@@ -50,6 +51,13 @@ class StoredGraph:
         """The current entries of `meta`. The last write of a key counts, except for the identity."""
         place = self.topics.meta, 0
         with self._lock:
+            incarnation = self.log.incarnation(place[0])
+            if self._entries and incarnation != self._incarnation:
+                raise LogDamaged(
+                    f"the graph {self.name!r} at {self.log.address} was deleted, or deleted and created again, "
+                    "since this process connected; connect again"
+                )
+            self._incarnation = incarnation
             end = self.log.bounds([place])[place].end
             for record in read(self.log, {place: (self._position, end)}):
                 try:

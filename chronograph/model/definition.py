@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from datetime import datetime
 from functools import lru_cache
 from typing import Any, TypeVar, overload
 
@@ -74,8 +75,7 @@ class Definition:
     def schemas(self) -> dict[str, dict[str, Any] | None]:
         """Each kind's state as JSON Schema, or None where it is untyped. Readers without the code go by these."""
         return {
-            name: msgspec.json.schema(behavior.state_type) if behavior.typed else None
-            for name, behavior in self.behaviors.items()
+            name: _schema(behavior.state_type) if behavior.typed else None for name, behavior in self.behaviors.items()
         }
 
     def _known(self) -> str:
@@ -99,6 +99,19 @@ class Definition:
                     "rename it"
                 )
             columns[field.lower()] = field
+
+
+def _schema(state_type: Any) -> dict[str, Any]:
+    """msgspec names the format of a datetime only if its zone is constrained. SQL reads one without a zone as UTC."""
+    schema = msgspec.json.schema(state_type)
+    properties = schema["$defs"][schema["$ref"].rpartition("/")[2]]["properties"]
+    for field in msgspec.structs.fields(state_type):
+        if field.type in (datetime, datetime | None):
+            described = properties[field.encode_name]
+            for option in described.get("anyOf", [described]):
+                if option["type"] == "string":
+                    option["format"] = "date-time"
+    return schema
 
 
 def _origin(function: Callable[..., object]) -> tuple[str, str]:

@@ -24,7 +24,7 @@ from chronograph.wire.records import Outgoing
 LOGGED_MIN = 32 * MIB
 """A shorter log is read in a fraction of a second, so it needs no checkpoint."""
 
-_MANIFEST = b"manifest"
+MANIFEST = b"manifest"
 _logger = logging.getLogger("chronograph")
 
 
@@ -38,6 +38,11 @@ class Manifest(msgspec.Struct):
     end: int = 0
     size: int = 0
     checksum: int = 0
+
+
+def seal(manifest: Manifest) -> bytes:
+    data = msgspec.json.encode(manifest)
+    return b"%08x%b" % (zlib.crc32(data), data)
 
 
 def is_due(replica: Replica) -> bool:
@@ -59,8 +64,7 @@ def write(graph: StoredGraph, replica: Replica, await_commit: Callable[[], None]
         manifest.checksum = zlib.crc32(page, manifest.checksum)
         yield
     await_commit()  # The pages may hold steps of the latest batch.
-    data = msgspec.json.encode(manifest)
-    graph.log.write([Outgoing(topic, shard, b"%08x%b" % (zlib.crc32(data), data), _MANIFEST)])
+    graph.log.write([Outgoing(topic, shard, seal(manifest), MANIFEST)])
     replica.checkpoint_bytes = manifest.size
     graph.log.trim(place, manifest.start)
 
@@ -68,7 +72,7 @@ def write(graph: StoredGraph, replica: Replica, await_commit: Callable[[], None]
 def latest(graph: StoredGraph, shards: Iterable[int]) -> dict[int, Manifest]:
     places = [(graph.topics.checkpoints, shard) for shard in shards]
     try:
-        records = last(graph.log, places, lambda record: record.key() == _MANIFEST)
+        records = last(graph.log, places, lambda record: record.key() == MANIFEST)
     except LogDamaged as error:
         _logger.warning("Ignoring the checkpoints: %s", error)
         return {}
@@ -79,6 +83,8 @@ def latest(graph: StoredGraph, shards: Iterable[int]) -> dict[int, Manifest]:
             fields = msgspec.json.decode(value[8:])
             if (fields["format"], fields["graph"]) == (FORMAT, graph.uuid):
                 manifests[shard] = msgspec.convert(fields, Manifest)
+        if shard not in manifests:
+            _logger.warning("Ignoring the checkpoint of shard %d, whose manifest is damaged or another's", shard)
     return manifests
 
 

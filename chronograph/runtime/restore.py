@@ -48,8 +48,7 @@ def restore(
             if (block := stream.add(record)) is not None:
                 replica.store.fold(block)
                 replica.offset = stream.offset
-                if block.count > 1000:
-                    yield
+                yield
         if time.monotonic() > report_at:
             report_at += _REPORT_SECONDS
             left = sum(ends[shard] - replicas[shard].offset for shard in shards)

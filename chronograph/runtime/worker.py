@@ -128,7 +128,9 @@ class _GraphService(mode.Service):
 
 def _show_news() -> None:
     """Faust logs only warnings by default, and a worker that says nothing while it restores looks stuck."""
-    if _logger.level == logging.NOTSET and _logger.getEffectiveLevel() == logging.WARNING:
+    if _logger.level == logging.NOTSET and [handler.level for handler in logging.root.handlers[:1]] == [
+        logging.WARNING
+    ]:
         handler = logging.StreamHandler(sys.__stderr__)
         handler.setFormatter(logging.Formatter("[%(asctime)s] [%(process)d] [%(levelname)s] %(message)s"))
         handler.addFilter(lambda record: record.levelno < logging.WARNING)
@@ -173,18 +175,22 @@ class _Boot(BootStrategy):
 class _App(faust.App):
     BootStrategy = _Boot
 
-    @cached_property
+    @property
     def only_graphs(self) -> bool:
-        """Decided as the worker starts, before Faust adds pages of its own."""
         conf: Any = self.conf
-        others = [name for name in self.agents if not name.startswith(_AGENT)]
-        return not (
-            others or self.tables or self._app_tasks or self._extra_services or self.web.views or conf.autodiscover
-        )
+        agents = [name for name in self.agents if not name.startswith(_AGENT)]
+        pages = [view for view in self.web.views.values() if not type(view).__module__.startswith("faust.web.apps")]
+        return not (agents or pages or self.tables or self._app_tasks or self._extra_services or conf.autodiscover)
 
     async def on_first_start(self) -> None:
         if not self.only_graphs:  # Else Faust would leave an empty data folder wherever it was started.
             await super().on_first_start()
+
+    async def on_started(self) -> None:
+        if not self.only_graphs:  # Else Faust would wait for ever for its tables to be recovered.
+            await super().on_started()
+        elif self.on_startup_finished:
+            await self.on_startup_finished()
 
 
 def make_app(definition: Definition, url: urls.Url, kafka: Mapping[str, Any] | None, **settings: Any) -> faust.App:

@@ -84,6 +84,7 @@ def assign(**fields):
 
     with graph.connect(":memory:") as g:
         g.ask("thing/1", None)
+        assert str(g.snapshot().sql('select "when" from thing').types[0]) == "TIMESTAMP WITH TIME ZONE"
         return g.get("thing/1")
 
 

@@ -12,11 +12,16 @@ from chronograph.log.reading import last, read
 from chronograph.log.stored import StoredGraph
 from chronograph.log.urls import open_log
 from chronograph.wire.records import Outgoing
+from tests.simulation.cluster import Cluster
+from tests.simulation.log import SimulatedLog
 from tests.support.workers import eventually
 
 
-@pytest.fixture(params=["memory", "file", "kafka"])
+@pytest.fixture(params=["memory", "file", "kafka", "simulated"])
 def log(request, name, tmp_path):
+    if request.param == "simulated":
+        yield SimulatedLog(Cluster(random.Random(0)), name)
+        return
     urls = {"memory": ":memory:", "file": str(tmp_path / "log")}
     with closing(open_log(urls.get(request.param) or request.getfixturevalue("kafka").url, name)) as log:
         yield log

@@ -40,6 +40,10 @@ class EmbeddedLog:
         counts = Counter(topic for topic, _ in self._database.bounds())
         return {topic: TopicInfo(counts[topic], 1, {}) for topic in topics if topic in counts}
 
+    def incarnation(self, topic: str) -> str:
+        """Topics are never deleted, and a deleted file stays open."""
+        return ""
+
     def create(self, specs: Sequence[TopicSpec]) -> None:
         retentions = (int(spec.config.get("retention.ms", -1)) for spec in specs)
         self._database.create(

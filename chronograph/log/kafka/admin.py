@@ -9,6 +9,7 @@ from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCol
 from confluent_kafka.admin import AclOperation, ConfigResource, NewTopic, OffsetSpec, ResourceType
 
 from chronograph.log.kafka.clients import DENIED, Clients
+from chronograph.log.patience import patience
 from chronograph.log.protocol import Bounds, TopicInfo
 from chronograph.model.errors import LogError, Unreachable
 from chronograph.wire.records import Place
@@ -26,16 +27,20 @@ _UNKNOWN = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION, Kaf
 class Admin:
     def __init__(self, clients: Clients, timeout: float) -> None:
         self._clients = clients
-        self.timeout = timeout
+        self._timeout = timeout
         self._admin = clients.admin()
+
+    @property
+    def timeout(self) -> float:
+        return patience(self._timeout)
 
     def _call(
         self, doing: str, request: Callable[[float], Mapping[K, Future[Any]]], tolerated: Collection[int] = ()
     ) -> dict[K, Any]:
         """Make a request, again while the cluster is unsettled. Parts with a tolerated error are left out."""
-        start = time.monotonic()
+        start, timeout = time.monotonic(), self.timeout
         while True:
-            left = start + self.timeout - time.monotonic()
+            left = start + timeout - time.monotonic()
             try:
                 futures = request(max(0.05, min(_TRY_SECONDS, left)))
                 return {key: future.result() for key, future in futures.items() if not _failed(future, tolerated)}
@@ -43,8 +48,8 @@ class Admin:
                 self._admin.poll(0)  # Lets librdkafka say why.
                 error = self._clients.error(failure.args[0], doing)
                 unknown = failure.args[0].code() in _UNKNOWN
-                patience = self.timeout if isinstance(error, Unreachable) else unknown * _SETTLING_SECONDS
-                if time.monotonic() + 0.05 > start + min(patience, self.timeout):
+                limit = timeout if isinstance(error, Unreachable) else unknown * _SETTLING_SECONDS
+                if time.monotonic() + 0.05 > start + min(limit, timeout):
                     raise error from None
                 time.sleep(0.05)
 
@@ -87,6 +92,10 @@ class Admin:
             name: TopicInfo(len(topic.partitions), min(len(part.replicas) for part in topic.partitions), configs[name])
             for name, topic in found.items()
         }
+
+    def incarnation(self, topic: str) -> str:
+        description = self._descriptions([topic]).get(topic)
+        return str(description.topic_id) if description else ""
 
     def writable(self, topic: str) -> Mapping[str, str] | str:
         """The settings of a topic that this client may write to, or else why it may not."""

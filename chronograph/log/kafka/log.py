@@ -36,7 +36,7 @@ class KafkaLog:
         self._admin = Admin(self._clients, timeout)
         self._topics = Topics(name)
         self.address = self._clients.address
-        self.timeout = timeout
+        self._timeout = timeout
         self._lock = threading.Lock()
         self._producer: Producer | None = None
         self._failures: list[KafkaError] = []
@@ -45,11 +45,18 @@ class KafkaLog:
         self._topic_facts: dict[str, tuple[float, Mapping[str, str] | str]] = {}
         self._arrival = threading.Event()
 
+    @property
+    def timeout(self) -> float:
+        return self._admin.timeout
+
     def topic_names(self) -> Collection[str]:
         return self._admin.topic_names()
 
     def describe(self, topics: Iterable[str]) -> dict[str, TopicInfo]:
         return self._admin.describe(topics)
+
+    def incarnation(self, topic: str) -> str:
+        return self._admin.incarnation(topic)
 
     def create(self, specs: Sequence[TopicSpec]) -> None:
         self._admin.create(specs)
@@ -77,7 +84,7 @@ class KafkaLog:
                 failures = self._failures
                 self._producer = self._clients.producer(
                     {"on_delivery": lambda error, _: failures.append(error) if error else None},
-                    {"message.timeout.ms": max(10, int(self.timeout * 1000))},
+                    {"message.timeout.ms": max(10, int(self._timeout * 1000))},
                 )
             return self._producer
 
@@ -108,6 +115,8 @@ class KafkaLog:
         try:
             drain(producer, self.timeout)
         except KafkaException as error:
+            if self.timeout < self._timeout:  # Only this caller is out of time. The records may still arrive.
+                raise self._clients.error(error.args[0], "writing records") from None
             self._failures.insert(0, error.args[0])
             producer.purge()
             producer.poll(0)

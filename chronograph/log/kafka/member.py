@@ -21,7 +21,12 @@ from chronograph.model.errors import Fenced, LogError
 from chronograph.wire.records import Outgoing, Place
 from chronograph.wire.topics import Topics
 
-_GROUP = {"session.timeout.ms": 6000, "heartbeat.interval.ms": 500, "max.poll.interval.ms": 120_000}
+_GROUP = {
+    "session.timeout.ms": 6000,
+    "heartbeat.interval.ms": 500,
+    "max.poll.interval.ms": 120_000,
+    "topic.metadata.refresh.interval.ms": 5000,  # So that added partitions are noticed soon.
+}
 _TRANSACTION_MS = 60_000
 _WAIT_SECONDS = 0.1
 _INITIALISERS = 16
@@ -47,7 +52,6 @@ class KafkaMember:
         self._pool = ThreadPoolExecutor(_INITIALISERS, "chronograph-fence")
         self._producers: list[Future[Producer]] = []
         self._producer: Producer | None = None
-        self._failures: list[KafkaError] = []
         self._consumer = clients.consumer(
             {"group.id": group_of(topics.graph), "partition.assignment.strategy": "range"},
             {**_GROUP, "client.id": f"{socket.gethostname()}:{os.getpid()}"},
