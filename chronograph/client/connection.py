@@ -56,8 +56,8 @@ class Connection:
         self._log = urls.open_log(self.url, name, kafka, timeout)
         self._lock = threading.Lock()
         self._session: Session | None = None
-        self._unanswered: set[int] = set()
-        """The shards that were sent commands since this connection last settled, or read from them."""
+        self._unanswered: dict[int, object] = {}
+        """A token for the last command sent to each shard, until that command is known to be handled."""
         self._unsettled = False
         self._closed = False
         try:
@@ -102,7 +102,7 @@ class Connection:
         graph = (self._session or self._open(create=True)).graph
         shard = partition_of(key, graph.partitions)
         graph.log.append(graph.topics.commands, shard, body, key, headers or None, timestamp_ms)
-        self._unanswered.add(shard)
+        self._unanswered[shard] = object()
         self._unsettled = True
 
     def put(self, address: str, fields: Mapping[str, Any], time: Time = None) -> None:
@@ -154,17 +154,22 @@ class Connection:
     def _get(self, addresses: list[str], timeout: float | None) -> list[Any]:
         session = self._open()
         shards = {partition_of(check_address(each), session.graph.partitions) for each in addresses}
-        behind = shards & self._unanswered
-        self._unanswered -= behind
+        behind = {shard: token for shard, token in self._unanswered.copy().items() if shard in shards}
         self.flush()
         states = {}
         if addresses and (session.waiter.served() or (behind and session.waiter.codeless())):
             with suppress(NeedsCode):
-                live = read_live(session.graph, session.replies, session.waiter, addresses, behind, timeout)
+                live = read_live(session.graph, session.replies, session.waiter, addresses, set(behind), timeout)
+                self._answered(behind)
                 states = {each: found and present(self._definition, found) for each, found in live.items()}
         if missing := [each for each in addresses if each not in states]:
             states.update(zip(missing, self.snapshot().states(missing), strict=True))
         return [states[each] for each in addresses]
+
+    def _answered(self, sent: dict[int, object]) -> None:
+        for shard, token in sent.items():
+            if self._unanswered.get(shard) is token:
+                self._unanswered.pop(shard, None)
 
     def settle(self, timeout: float | None = None, strict: bool = True) -> None:
         """Return once every command already in the log, and all that it caused except timers, is committed.
@@ -173,14 +178,11 @@ class Connection:
         """
         session = self._open(create=True)
         self._unsettled = False
-        sent_to, self._unanswered = self._unanswered, set()
-        try:
-            with within(timeout):
-                self.flush()
-                session.settle(timeout)
-        except BaseException:
-            self._unanswered |= sent_to
-            raise
+        sent = self._unanswered.copy()
+        with within(timeout):
+            self.flush()
+            session.settle(timeout)
+        self._answered(sent)
         if (failures := session.letters.new_failures()) and strict:
             raise failures
 
@@ -209,7 +211,7 @@ class Connection:
         """Send dead letters again, each once: as they were, or to another target or with another message."""
         session = self._open()
         session.letters.resend(session.letters.open(map(_letter_id, letters)), target, msg)
-        self._unanswered.update(range(session.graph.partitions))
+        self._unanswered |= dict.fromkeys(range(session.graph.partitions), object())
         self._unsettled = True
 
     def discard(self, letters: Sequence[DeadLetter | int]) -> None:
@@ -257,7 +259,7 @@ class Connection:
         if session.runner is not None or (session.waiter.codeless() and not session.waiter.served()):
             try:
                 session.settle(None)
-            except NeedsCode:
+            except (NeedsCode, RuntimeError):  # As the interpreter ends, it may refuse to start a thread.
                 return
             except Timeout as error:
                 _logger.warning("Closing with work left, which the next runner takes up: %s", error)

@@ -31,7 +31,7 @@ class Session:
             from chronograph.runtime import background
 
             self.runner = background.Background(graph, definition)
-        elif definition is not None and run and KINDS not in graph.entries():
+        elif definition is not None and KINDS not in graph.entries():
             graph.publish_kinds(definition.schemas())  # From now on nobody runs it without its code.
         self.waiter = Waiter(graph, self.runner)
 
@@ -53,8 +53,8 @@ class Session:
         # The ticket orders the closers: whoever closes a later epoch does so after these commands were written.
         (epoch,) = graph.log.write([Outgoing(graph.topics.epochs, 0, b"{}")])
         with self.replies.expect_epoch(epoch) as complete:
-            marker = [(CLOSE, b"%d" % epoch)]
-            graph.log.write([Outgoing(*place, b"{}", None, marker) for place in graph.places(graph.topics.commands)])
+            marker = graph.uuid.encode(), None, [(CLOSE, b"%d" % epoch)]
+            graph.log.write([Outgoing(*place, *marker) for place in graph.places(graph.topics.commands)])
             self.waiter.wait(complete, "settle", timeout, epoch)
 
     def close(self) -> None:

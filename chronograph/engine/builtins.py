@@ -34,6 +34,8 @@ def _put(v: LiveVertex, body: bytes) -> None:
 def _spawn(v: LiveVertex, body: bytes) -> None:
     if v._cell.state is None:
         _put(v, body)
+    else:
+        _read(body, dict, "spawn")  # It enters the history all the same.
 
 
 def _link(v: LiveVertex, body: bytes) -> None:
@@ -74,6 +76,7 @@ def answer_get(store: Store, body: bytes) -> bytes:
         size += len(cell.state) + 256
         for name, table in ((cell.extras and cell.extras.tables) or {}).items():
             live.tables[name] = entries = {}
+            size += 6 * len(name) + 8
             for key, value in table.items():
                 entries[key] = msgspec.Raw(value)
                 size += 6 * len(key) + len(value) + 4

@@ -27,6 +27,7 @@ class Engine:
     def __init__(
         self,
         definition: Definition,
+        uuid: str,
         partitions: int,
         stores: Iterable[Store],
         clock: Clock,
@@ -39,7 +40,7 @@ class Engine:
         self.stepper = Stepper(definition, partitions, clock, self._refusal, has_code)
         self.shards: dict[int, Shard] = {}
         for store in stores:
-            self.shards[store.shard] = Shard(store, self.stepper, clock, self.shards)
+            self.shards[store.shard] = Shard(store, uuid, self.stepper, clock, self.shards)
         # Both rotate, so that whoever a batch's end left out is first in the next.
         self._entrances = deque(run for shard in self.shards.values() for run in (shard.run_timers, shard.run_commands))
         self._inboxes = deque(self.shards.values())

@@ -50,7 +50,8 @@ def _diagnose(error: BaseException, row: Row, cell: Cell, op: str | None) -> tup
         try:
             decode(data)
         except msgspec.ValidationError as invalid:
-            return cause, f"{what} does not fit {behavior.name!r}: {invalid}"
+            way_out = "; change the type, or put or remove the vertex" if cause == "wrong state" else ""
+            return cause, f"{what} does not fit {behavior.name!r}: {invalid}{way_out}"
         except Exception:  # The type's own __post_init__ raised.
             break
     return "raised", None

@@ -37,6 +37,7 @@ class Commands(msgspec.Struct):
 
 class Marker(msgspec.Struct):
     epoch: int
+    graph: bytes | None
     end: int
 
 
@@ -59,7 +60,7 @@ def read_records(records: Sequence[Record], store: Store) -> Iterator[Commands |
             if not isinstance(row, int):
                 boxes[partition_of(row[0].encode(), len(store.ledger.sent))].append(row)
                 continue
-            item: Marker | Reject = Marker(row, offset + 1)
+            item: Marker | Reject = Marker(row, record.value(), offset + 1)
         except Unreadable as error:
             item = Reject(error, record, offset + 1)
         if boxes:

@@ -25,7 +25,9 @@ Screen = Callable[[int, list[Row]], list[Row]]
 
 
 class Shard:
-    def __init__(self, store: Store, stepper: Stepper, clock: Clock, neighbors: Mapping[int, "Shard"]) -> None:
+    def __init__(
+        self, store: Store, uuid: str, stepper: Stepper, clock: Clock, neighbors: Mapping[int, "Shard"]
+    ) -> None:
         self.index = store.shard
         self.store = store
         self.ledger = store.ledger
@@ -36,6 +38,7 @@ class Shard:
         self.draft = Draft()
         self.report_due = False
         self.screen: Screen | None = None
+        self._uuid = uuid.encode()
         self._stepper = stepper
         self._clock = clock
         self._neighbors = neighbors
@@ -62,8 +65,9 @@ class Shard:
             count = max(1, item.size)
             self._post({shard: rows for shard, rows in item.boxes.items() if shard != self.index}, epoch)
         elif isinstance(item, Marker):
-            ledger.closed = max(ledger.closed, item.epoch)
-            self.report_due = True
+            if item.graph == self._uuid:  # Commands copied from another graph bring its markers along.
+                ledger.closed = max(ledger.closed, item.epoch)
+                self.report_due = True
         else:
             letter = failures.for_record(item.error, item.record, self._clock.wall() // 1000)
             if token := letter.headers.pop(REPLY, None):
@@ -137,5 +141,5 @@ class Shard:
             parcels.append(parcel)
             if neighbor := self._neighbors.get(target):
                 neighbor.inbox.offer(parcel)
-                while parcels[0].end <= neighbor.ledger.handled[self.index]:
+                while parcels and parcels[0].end <= neighbor.ledger.handled[self.index]:
                     parcels.popleft()

@@ -69,16 +69,17 @@ class Stepper:
             behavior = cell.behavior
             function = behavior.function
             read = behavior.decode_state
+            stored = cell.state
             msg = row[5]
             try:
                 v._row = self.running = row
                 if msg is None:
                     msg = behavior.decode_message(row[1])
                 elif type(msg) not in behavior.accepts:
-                    function, msg = self._prepare(options_of(row), store, draft)
+                    function, msg, stored = self._prepare(options_of(row), store, draft)
                     if v._row is not row:
                         resent[len(states)] = v._row
-                v.state = read(cell.state or b"{}")
+                v.state = read(stored or b"{}")
                 function(v, msg)
                 try:
                     data = encode(v.state)
@@ -122,8 +123,8 @@ class Stepper:
                 draft.rows[step] = row
         return handled, v._boxes
 
-    def _prepare(self, options: Options, store: Store, draft: Draft) -> tuple[Callable[[Any, Any], object], Any]:
-        """The function to run for a row that is no plain message, and its argument."""
+    def _prepare(self, options: Options, store: Store, draft: Draft) -> tuple[Callable[..., object], Any, bytes | None]:
+        """The function to run for a row that is no plain message, its argument, and the state that it starts from."""
         v = self.vertex
         target, body, time, _, cause, _ = v._row
         if options.condemned:
@@ -142,12 +143,13 @@ class Stepper:
                 raise _NoStep
         v._effects = Effects(options)
         if options.op in BUILTINS:
-            return BUILTINS[options.op], body
+            # These two do not look at `v.state`, so they can mend or drop a state that no longer fits its type.
+            return BUILTINS[options.op], body, None if options.op in ("put", "remove") else v._cell.state
         if options.timer is not None:
             v._effects.timers[options.timer] = TimerEvent(options.timer)
         if options.sender is not None:
             v._row = target, body, time, *options.sender, options
-        return v._cell.behavior.function, v._cell.behavior.decode_message(body)
+        return v._cell.behavior.function, v._cell.behavior.decode_message(body), v._cell.state
 
     def _finish(self, state: bytes, change: Change, store: Store, draft: Draft, source: int) -> bytes:
         """Apply a checked step and return its state entry, or fail it and return nothing."""

@@ -1,6 +1,7 @@
 """The `v` that a behaviour gets. It collects what a step does, and changes nothing."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Callable, MutableMapping
 from datetime import datetime, timedelta
@@ -13,7 +14,7 @@ from chronograph.engine.edges import NO_PROPS, EdgeDraft
 from chronograph.engine.store import Cell
 from chronograph.engine.tables import TableDraft
 from chronograph.model import values
-from chronograph.model.addresses import check_address, check_text, kind_of
+from chronograph.model.addresses import as_text, check_address, check_text, kind_of
 from chronograph.model.behavior import Behavior
 from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue
@@ -27,6 +28,7 @@ from chronograph.wire.messages import Options, Row
 from chronograph.wire.records import ANY_PARTITION, Outgoing, partition_of
 from chronograph.wire.steps import TimerEvent
 
+_TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _ROW_BYTES = 64
 _PLAIN_ROW_BYTES = 128
 """What a short message is taken to weigh, which saves weighing it."""
@@ -122,7 +124,7 @@ class LiveVertex(Vertex[Any]):
         tables = self._more().tables
         read = values.decode if type is None else values.decoder(type)
         if name not in tables:
-            check_text(name, "a table's name")
+            name = as_text(name, "a table's name")
             extras = self._cell.extras
             tables[name] = TableDraft(name, extras.tables.get(name) if extras and extras.tables else None, read)
         elif type is not None and tables[name].read is not read:
@@ -138,8 +140,9 @@ class LiveVertex(Vertex[Any]):
             plain = copy == msg and len(body) + len(key) <= SHALLOW_BYTES and 47 in key and key[0] != 47
         except (*CODEC_ERRORS, KeyError, AttributeError):
             plain = False
-        if not plain:
+        if not plain or type(target) is not str:
             key = check_address(target)
+            target = key.decode()
             body, copy = self._pack(msg)
             self._room -= len(body) + len(key)
         row = self._row
@@ -155,7 +158,7 @@ class LiveVertex(Vertex[Any]):
         self._post([target for target, _, _ in self.edges.entries(label)], body, options)
 
     def timer(self, name: str, msg: Any, after: timedelta | float | None = None, at: datetime | None = None) -> None:
-        check_text(name, "a timer's name")
+        name = as_text(name, "a timer's name")
         if at is not None and after is None:
             due = to_micros(at)
         elif after is not None and at is None:
@@ -169,7 +172,7 @@ class LiveVertex(Vertex[Any]):
         self._more().timers[name] = TimerEvent(name, due, msgspec.Raw(body))
 
     def cancel(self, name: str) -> None:
-        check_text(name, "a timer's name")
+        name = as_text(name, "a timer's name")
         self._more().timers[name] = TimerEvent(name)
 
     def spawn(self, address: str, state: Any = None) -> str:
@@ -178,7 +181,7 @@ class LiveVertex(Vertex[Any]):
             effects.spawned += 1
             seed = f"{effects.spawned} {self.version} {self.id}".encode()
             address = f"{address}/{hashlib.blake2b(seed, digest_size=16).hexdigest()}"
-        check_address(address)
+        address = check_address(address).decode()
         body = b"{}" if state is None else pack_object(state, "the state")
         try:
             self._definition.find(kind_of(address)).decode_state(body)
@@ -201,15 +204,17 @@ class LiveVertex(Vertex[Any]):
 
     def reply(self, value: Any) -> None:
         effects = self._effects
-        if effects and effects.options and effects.options.reply is not None:
-            effects.reply = values.dump(value, "the reply")
-        elif self.sender is not None:
+        options = effects.options if effects else None
+        if options is not None and options.timer is not None:
+            return  # Nobody asked, and a behaviour that always replies would talk to itself for ever.
+        if self.sender is not None:
             self.send(self.sender, value)
-        elif effects:
-            effects.reply = values.dump(value, "the reply")  # A repeat of the command's id may ask for it.
+        elif effects and options:  # For `ask`, now or in a repeat of the command's id.
+            effects.reply = values.dump(value, "the reply")
 
     def emit(self, topic: str, value: Any, key: str | None = None) -> None:
-        check_text(topic, "the topic")
+        if not _TOPIC.fullmatch(topic := as_text(topic, "the topic")):
+            raise InvalidValue(f"cannot emit to {topic[:80]!r}: a topic's name has letters, digits, '.', '-' and '_'")
         record = Outgoing(topic, ANY_PARTITION, values.dump(value, "the emitted value"))
         if key is not None:
             record.key = check_text(key, "the emitted key")
@@ -234,7 +239,8 @@ class LiveVertex(Vertex[Any]):
             boxes[partition_of(target.encode(), partitions)].append((target, body, time, sender, version, options))
 
     def _edge(self, target: str, label: str, props: bytes | None) -> None:
-        self._spend(len(check_address(target)) + len(check_text(label, "the label")) + len(props or b""))
+        target, label = check_address(target).decode(), as_text(label, "the label")
+        self._spend(len(target) + len(label) + len(props or b""))
         self.edges.record(target, label, self._row[2], props)
 
     def _spend(self, size: int) -> None:

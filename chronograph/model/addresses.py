@@ -13,7 +13,7 @@ def check_text(text: object, what: str) -> bytes:
             f"{what} must be text, not {type(text).__name__} {reprlib.repr(text)}; pass it through str()"
         )
     try:
-        encoded = text.encode()
+        encoded = str.encode(text)
     except UnicodeEncodeError:
         raise InvalidValue(f"{what} {reprlib.repr(text)} holds a lone surrogate, which UTF-8 cannot store") from None
     if len(encoded) > ADDRESS_BYTES_MAX:
@@ -29,6 +29,11 @@ def check_address(address: str) -> bytes:
     if address.find("/") < 1:
         raise InvalidValue(f"the address {reprlib.repr(address)} has no kind; write it as kind/key, like account/alice")
     return encoded
+
+
+def as_text(text: object, what: str) -> str:
+    """A checked name as an exact `str`. A subclass, such as numpy's, could not be logged."""
+    return check_text(text, what).decode()
 
 
 def kind_of(address: str) -> str:

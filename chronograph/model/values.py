@@ -15,6 +15,7 @@ import msgspec
 
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import DEPTH_MAX, SHALLOW_BYTES, VALUE_BYTES_MAX
+from chronograph.model.strictness import drops_fields, refuse_unknown
 
 Decode = Callable[[bytes], Any]
 
@@ -33,7 +34,17 @@ CODEC_ERRORS = (TypeError, ValueError, OverflowError, RecursionError, msgspec.Ms
 
 @cache
 def decoder(annotation: Any) -> Decode:
-    return msgspec.json.Decoder(annotation).decode
+    read: Decode = msgspec.json.Decoder(annotation).decode
+    info = msgspec.inspect.type_info(annotation)
+    if not drops_fields(info):
+        return read
+
+    def read_strictly(data: bytes) -> Any:
+        value = read(data)
+        refuse_unknown(info, decode(data))
+        return value
+
+    return read_strictly
 
 
 def dump_exact(value: Any, read: Decode, what: str) -> bytes:

@@ -26,6 +26,8 @@ class _Note(msgspec.Struct, omit_defaults=True):
     stopped: bool = False
     rows: frozenset[int] = frozenset()
     strikes: int = 0
+    condemned: frozenset[int] = frozenset()
+    """Kept in every note, since a death may come before their dead letters are committed."""
 
 
 def _mark(row: Row) -> int:
@@ -40,7 +42,10 @@ class Guard:
         self._graph = graph
         self._shards = shards
         self._found = {shard: note for shard, note in self._read().items() if not note.stopped}
-        self._condemned = {mark for note in self._found.values() if note.strikes >= _STRIKES for mark in note.rows}
+        for note in self._found.values():
+            if note.strikes >= _STRIKES:
+                note.condemned |= note.rows
+        self._condemned = {mark for note in self._found.values() for mark in note.condemned}
         self._rows_left = CAREFUL_ROWS
         self._alone: int | None = None
         self._write({shard: _Note() for shard in shards if shard not in self._found})
@@ -57,14 +62,14 @@ class Guard:
         if (found := self._found.get(shard)) is None:
             return rows
         marks = [_mark(row) for row in rows]
-        count = next((index for index, mark in enumerate(marks) if mark in found.rows), len(rows))
+        count = next(
+            (index for index, mark in enumerate(marks) if mark in found.rows or mark in found.condemned), len(rows)
+        )
         if count:
             note = _Note(rows=frozenset(marks[:count]), strikes=1)
         else:
             note = _Note(rows=frozenset(marks[:1]), strikes=found.strikes + 1)
-            if note.strikes <= _STRIKES:  # A condemned row stays on record until its dead letter is committed.
-                self._alone = shard
-            count = 1
+            self._alone, count = shard, 1
         self._write({shard: note})
         self._rows_left -= count
         return rows[:count]
@@ -77,7 +82,9 @@ class Guard:
 
     def stop(self) -> None:
         """Note a stop in good order. Suspects that have not had their turn stay on record."""
-        suspects = {shard for shard, note in self._found.items() if note.rows} if self.careful else set()
+        suspects = (
+            {shard for shard, note in self._found.items() if note.rows or note.condemned} if self.careful else set()
+        )
         self._write({shard: _Note(stopped=True) for shard in self._shards if shard not in suspects})
 
     def relax(self) -> None:
@@ -93,6 +100,8 @@ class Guard:
             return {}
 
     def _write(self, notes: dict[int, _Note]) -> None:
+        for shard in notes.keys() & self._found.keys():
+            notes[shard].condemned = self._found[shard].condemned
         if notes:
             topic = self._graph.topics.attempts
             self._graph.log.write([Outgoing(topic, shard, msgspec.json.encode(note)) for shard, note in notes.items()])

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Collection, Iterator
+from itertools import product
 
 from chronograph.engine.store import Store
 from chronograph.log.gaps import out_of_range
@@ -10,6 +11,7 @@ from chronograph.log.protocol import Bounds
 from chronograph.log.reading import scan
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
+from chronograph.model.errors import LogDamaged
 from chronograph.runtime import checkpoints
 from chronograph.runtime.replica import Replica
 from chronograph.wire.steps import BlockStream
@@ -56,3 +58,9 @@ def restore(
         yield
     for shard in shards:
         replicas[shard].store.end_fold()
+    for source, target in product(shards, repeat=2):
+        if replicas[target].store.ledger.handled[source] > replicas[source].store.ledger.sent[target]:
+            raise LogDamaged(
+                f"{topic} partition {source} ends at block {replicas[source].store.ledger.blocks}, before messages "
+                f"that shard {target} has handled; restore the topic from a backup"
+            )

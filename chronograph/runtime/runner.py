@@ -9,6 +9,7 @@ Each `turn` is short, so the group is polled throughout, and a stop is noticed a
 """
 
 import logging
+from collections import deque
 from collections.abc import Iterator
 
 from chronograph.engine.failures import Overrun
@@ -16,7 +17,7 @@ from chronograph.log.protocol import Member
 from chronograph.log.safety import require_safe
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
-from chronograph.model.errors import Fenced, LogError, Unreachable
+from chronograph.model.errors import Fenced, LogDamaged, LogError, Unreachable
 from chronograph.runtime.replica import Replica
 from chronograph.runtime.restore import restore
 from chronograph.runtime.tenure import Host, Tenure
@@ -36,6 +37,7 @@ class Runner:
         self._starting: Iterator[None] | None = None
         self._tenure: Tenure | None = None
         self._assigned_at = 0.0
+        self._suspicions: deque[str] = deque(maxlen=1024)
 
     @property
     def running(self) -> bool:
@@ -63,6 +65,14 @@ class Runner:
                 self._replicas.clear()
         except (Fenced, Unreachable, Overrun) as error:  # An interrupt that missed its step may have hit the engine.
             _logger.warning("Joining again, and restoring from the log: %s", error)
+            self.abandon()
+        except LogDamaged as error:
+            # To a worker that was ousted and does not know yet, its successor's records look like a gap. Real damage
+            # is still there after a fresh start.
+            if str(error) in self._suspicions:
+                raise
+            self._suspicions.append(str(error))
+            _logger.warning("Joining again, to see whether this is so: %s", error)
             self.abandon()
 
     def _before_revoke(self) -> None:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -46,6 +47,7 @@ class Tenure:
         log, topics = graph.log, graph.topics
         self._engine = Engine(
             definition,
+            graph.uuid,
             graph.partitions,
             [replicas[shard].store for shard in sorted(replicas)],
             host.clock,
@@ -109,8 +111,9 @@ class Tenure:
         if batch.failures and not self._graph.log.embedded:
             _logger.warning("%d dead letters; the first: %s", len(batch.failures), batch.failures[0])
         if batch.records and backlog:
-            self._commit = self._host.committer.submit(self._member.commit, batch.records, batch.offsets)
-        elif batch.records:
+            with suppress(RuntimeError):  # An executor takes no more work once the interpreter is ending.
+                self._commit = self._host.committer.submit(self._member.commit, batch.records, batch.offsets)
+        if batch.records and self._commit is None:
             self._committed(self._member.commit(batch.records, batch.offsets))
 
     def await_commit(self) -> None:

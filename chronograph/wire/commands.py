@@ -21,7 +21,7 @@ OP: Final = PREFIX + "op"
 REPLY: Final = PREFIX + "reply"
 SENDER: Final = PREFIX + "sender"
 CLOSE: Final = PREFIX + "close"
-"""A record with this header is no command: it closes every epoch up to that number on its partition."""
+"""Marks no command, but the end of all epochs up to that number. The value is the graph's UUID."""
 
 OPS: Final = ("put", "link", "unlink", "remove", "spawn", "get")
 

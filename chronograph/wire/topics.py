@@ -41,7 +41,7 @@ class Topics:
         specs = []
         for role, topic in _DEFINITIONS["topics"].items():
             record = topic.get("record", False)
-            required = _DEFINITIONS["every"] | (_DEFINITIONS["record"] if record else {})
+            required = _DEFINITIONS["every"] | (_DEFINITIONS["record"] if record else {}) | topic.get("required", {})
             partitions = shards if topic.get("sharded") else 1
             config = required | topic.get("config", {})
             specs.append(TopicSpec(f"{self.graph}.{role}", topic["purpose"], partitions, config, record, required))

@@ -56,10 +56,14 @@ def test_every_call_fails_while_the_broker_is_down_and_works_again_after(tmp_pat
         calls += [(graph.connect(kafka.url, timeout=900), call) for call in CALLS_WITH_OWN_TIMEOUT.values()]
         for g, _ in calls:
             g.ask("account/b", Deposit(1), timeout=60)
+        shared = calls[0][0]
         kafka.kill()
+        shared.send("account/a", Deposit(1))  # Another thread's flush will be the first to learn of its loss.
         for failure in [pool.submit(call, g) for g, call in calls]:
             assert isinstance(failure.exception(60), cg.Unreachable)
             assert kafka.url in str(failure.exception())
+        with pytest.raises(cg.Unreachable):
+            shared.flush()
         kafka.restart()
         kafka.wait_ready()
         assert calls[0][0].ask("account/b", Deposit(0), timeout=120) == len(calls)

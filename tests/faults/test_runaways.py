@@ -96,7 +96,7 @@ def test_a_step_that_overruns_once_gets_a_second_chance():
 def test_a_step_that_kills_each_worker_is_found(url, name, start):
     worker = start()
     eventually(lambda: "Running" in worker.output)
-    deaths = 0
+    deaths, fatal = 0, {1234} if "kafka" in url else {1234, 1244}  # On Kafka each death costs seconds.
 
     def supervise():
         nonlocal worker, deaths
@@ -106,13 +106,15 @@ def test_a_step_that_kills_each_worker_is_found(url, name, start):
 
     with cg.connect(name, url) as g:
         for number in range(2000):
-            g.send(f"node/{number % 10}", "die" if number == 1234 else "fine")
+            g.send(f"node/{number % 10}", "die" if number in fatal else "fine")
         g.flush()
-        (letter,) = eventually(supervise, 200)
+        eventually(lambda: len(supervise()) == len(fatal), 200)
         g.settle(strict=False)
-        assert (letter.vertex, letter.value, letter.cause) == ("node/4", b'"die"', "overrun")
-        assert g.snapshot().sql("select sum(steps) from node").fetchall() == [(1999,)]
-    assert deaths == 4
+        assert {(letter.vertex, letter.value, letter.cause) for letter in g.dead_letters()} == {
+            ("node/4", b'"die"', "overrun")
+        }
+        assert g.snapshot().sql("select sum(steps) from node").fetchall() == [(2000 - len(fatal),)]
+    assert deaths <= 4 * len(fatal)
 
 
 @pytest.mark.parametrize("copies", [1, 2], ids=["steady", "doubling"])

@@ -182,3 +182,46 @@ def test_a_closed_connection_refuses():
         pass
     with pytest.raises(cg.ChronographError, match="closed"):
         g.send("account/a", Deposit(1))
+
+
+def test_emit_keeps_within_a_topics_small_limit(kafka, name, workers):
+    step = Scripted(name)
+    workers.thread(step.graph, kafka.url)
+    with step.graph.connect(kafka.url) as step.g:
+        log, out = step.g.stored().log, (f"{name}-out", 0)
+        log.create([TopicSpec(out[0], "", 1, {"max.message.bytes": "10000"}, False, {})])
+        step("node/a", lambda v: [v.emit(out[0], v.random.randbytes(1000).hex()) for _ in range(100)])
+        assert len(list(read(log, {out: log.bounds([out])[out]}))) == 100
+        for topic, value, words in ((out[0], "x" * 10_000, "max.message.bytes"), (out[0] + "\0", 1, "topic's name")):
+            with pytest.raises(cg.StepFailed, match=words):
+                step("node/a", lambda v, topic=topic, value=value: v.emit(topic, value))
+
+
+def test_get_after_a_timeout_still_follows_own_commands():
+    step = Scripted(partitions=1)
+    slow = step.message(lambda v: [time.sleep(0.01), v.state.update(version=v.version)])
+    with step.graph.connect(":memory:") as g:
+        for _ in range(60):
+            g.send("node/a", slow)
+        with pytest.raises(cg.Timeout):
+            g.get("node/a", timeout=0.01)
+        assert g.get("node/a") == {"version": 60}
+
+
+def test_another_graphs_markers_close_nothing():
+    step = Scripted()
+    hop = step.message(lambda v: [time.sleep(0.01), int(v.key) < 40 and v.send(f"node/{int(v.key) + 1}", hop)])
+    with step.graph.connect(":memory:") as g:
+        stored = g.stored()
+        for place in stored.places(stored.topics.commands):
+            stored.log.append(*place, b"another graph", None, [("chronograph-close", b"1000")])
+        g.send("node/0", hop)
+        g.settle()
+        assert g.snapshot().state("node/40") == {}
+
+
+def test_a_connection_that_does_not_run_still_has_its_commands_validated(tmp_path):
+    with bank().connect(tmp_path / "bank", run=False) as g:
+        g.put("account/a", {"typo": 1})
+        with pytest.raises(cg.NeedsCode):
+            g.settle()

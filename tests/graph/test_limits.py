@@ -114,7 +114,7 @@ def test_values_at_the_limits_pass_and_just_beyond_are_refused(connect, name):
 
 def test_a_step_may_not_write_without_bound(step):
     def flood(v):
-        for number in range(300):
+        for number in range(400):
             v.link(f"node/{number}")
         v.broadcast("x" * 1_000_000)
 

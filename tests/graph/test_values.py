@@ -1,5 +1,6 @@
 """A value that would not read back the same fails its step, and the error names the field."""
 
+import dataclasses
 import enum
 import math
 from datetime import UTC, datetime
@@ -141,3 +142,54 @@ def test_an_unknown_stored_field_fails_the_step(tmp_path):
         pytest.raises(cg.StepFailed, match=r"stored state .* unknown field `gone`"),
     ):
         g.ask("thing/1", None)
+
+
+def test_text_of_another_class_is_text(step):
+    def use(v):
+        name = np.str_("node/b")
+        v.send(name, 1)
+        v.link(name, name)
+        v.table(name)[name] = 1
+        v.timer(name, 1, after=3600)
+        v.spawn(np.str_("node/c"))
+
+    step("node/a", use)
+    assert step.got("node/b") == [["node/a", 1]]
+    assert step.g.get(["node/a", "node/c"]) == [{"node/b": {"node/b": 1}}, {}]
+
+
+@dataclasses.dataclass
+class Plain:
+    items: list[Inner | None]
+
+
+def test_an_unknown_field_is_refused_inside_any_type():
+    graph = cg.Graph("g")
+
+    @graph.behavior
+    def thing(v, msg: Plain):
+        v.reply(len(msg.items))
+
+    with graph.connect(":memory:") as g:
+        assert g.ask("thing/1", {"items": [None, {"score": 1}]}) == 2
+        for message, words in [
+            ({"items": [], "typo": 1}, "`typo`"),
+            ({"items": [{"scroe": 1}]}, r"`scroe`.*items\[0\]"),
+        ]:
+            with pytest.raises(cg.StepFailed, match=f"unknown field {words}"):
+                g.ask("thing/1", message)
+
+
+def test_a_state_that_no_longer_fits_can_be_mended_or_removed(tmp_path):
+    with cg.connect("g", tmp_path / "g") as g:
+        g.put("thing/1", {"count": "one"})
+        g.put("thing/2", {"gone": 1})
+    graph = cg.Graph("g")
+
+    @graph.behavior
+    def thing(v: cg.Vertex[Rich], msg): ...
+
+    with graph.connect(tmp_path / "g") as g:
+        g.put("thing/1", {"count": 1})
+        g.remove("thing/2")
+        assert g.get(["thing/1", "thing/2"]) == [Rich(count=1), None]

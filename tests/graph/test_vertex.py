@@ -268,3 +268,27 @@ def test_a_vertex_can_send_built_in_commands(step):
     step.g.settle()
     assert step.g.get("plain/b") == {"x": 1}
     assert step.g.snapshot().sql("select source, target from edges").fetchall() == [("plain/b", "node/a")]
+
+
+def test_a_table_drains_in_order(step):
+    def drain(v):
+        table = v.table("t")
+        table.update({f"new {number}": 0 for number in range(50_000)})
+        keys = [table.popitem()[0] for _ in range(len(table) - 1)]
+        table["0"] = 1
+        return [keys[0], keys[-1], list(table)]
+
+    step("node/a", lambda v: v.table("t").update({str(number): 0 for number in range(50_000)}))
+    assert step("node/a", drain) == ["0", "new 49998", ["0", "new 49999"]]
+
+
+def test_very_many_tables_are_read_from_the_log(step):
+    step("node/a", lambda v: [v.table(f"{number:0200}").update(a=1) for number in range(25_000)] and None)
+    assert len(step.g.get("node/a")) == 25_000
+
+
+def test_replying_to_a_timer_does_nothing(step):
+    ring = step.message(lambda v: [v.state.update(rang=True), v.reply("to whom?")])
+    step("node/a", lambda v: v.timer("t", ring, after=0))
+    eventually(lambda: step.g.get("node/a"))
+    assert step.got("node/a") == []

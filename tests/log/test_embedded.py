@@ -103,3 +103,17 @@ def test_a_misspelt_url_is_not_taken_for_a_file(url):
     with pytest.raises(cg.InvalidValue, match="kafka://") as refusal:
         bank().connect(url)
     assert "secret" not in str(refusal.value)
+
+
+def test_a_script_that_forgets_to_close_loses_nothing(path):
+    script = f"""
+from tests.support.bank import Deposit, bank
+g = bank().connect({str(path)!r})
+for _ in range(50_000):
+    g.send("account/a", Deposit(1))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT)
+    assert (done.returncode, done.stderr) == (0, "")
+    with bank().connect(path) as g:
+        g.settle()
+        assert balances(g) == {"a": 50_000}

@@ -149,7 +149,9 @@ class SimulatedMember:
     def poll(self):
         cluster = self._cluster
         current = cluster.joined is None and cluster.admits(self, self._generation)
-        if current or (self._generation is not None and self._log.unlucky()):  # The news takes a heartbeat to arrive.
+        if current or (
+            self._generation is not None and cluster.rng.random() < 0.7
+        ):  # The news takes a heartbeat to arrive.
             return None
         if self._generation is not None:
             self._before_revoke()

@@ -9,7 +9,7 @@ from chronograph.engine import progress
 from chronograph.engine.inbox import Inbox
 from chronograph.history import cut
 from chronograph.model.errors import LogDamaged
-from chronograph.wire.messages import PackedParcel
+from chronograph.wire.messages import PackedParcel, Parcel
 from tests.simulation.checks import Violation
 from tests.simulation.cluster import Cluster
 from tests.simulation.log import SimulatedLog
@@ -62,8 +62,7 @@ def forget_which_messages_are_handled(patch):
     def receive(inbox, record, receive=Inbox.receive):
         parcel = PackedParcel(record.value()).unpack()
         if parcel.end <= inbox._admitted[parcel.source]:
-            parcel.first = inbox._admitted[parcel.source]
-            inbox._admit(parcel)
+            inbox._admit(Parcel(parcel.source, inbox._admitted[parcel.source], parcel.epoch, parcel.clock, parcel.rows))
         receive(inbox, record)
 
     patch.setattr(Inbox, "receive", receive)
@@ -84,9 +83,9 @@ def cut_at_the_visible_ends(patch):
 @pytest.mark.parametrize(
     ("sabotage", "words"),
     [
-        (let_ousted_owners_commit, "block"),
-        (restore_only_what_is_visible, "block"),
-        (forget_which_messages_are_handled, "out of order"),
+        (let_ousted_owners_commit, "block|lacks messages"),
+        (restore_only_what_is_visible, "block|lacks messages"),
+        (forget_which_messages_are_handled, "out of order|has handled"),
         (ignore_messages_on_their_way, "settle returned early"),
         (cut_at_the_visible_ends, "lacks its cause|not conserved"),
     ],

@@ -60,6 +60,9 @@ class Deferred(Future):
                 self.set_result(call())
             except Exception as error:
                 self.set_exception(error)
+            except Crash as crash:
+                self.set_exception(crash)
+                raise
 
     def result(self, timeout=None):
         self.happen()
@@ -200,7 +203,7 @@ class World:
         for place in self.graph.places(self.topics.commands):
             if self.chance("client died", 2):
                 return
-            self.cluster.append(place, None, b"{}", [(CLOSE, b"%d" % epoch)])
+            self.cluster.append(place, None, self.graph.uuid.encode(), [(CLOSE, b"%d" % epoch)])
 
     def reshape(self):
         rng = self.rng

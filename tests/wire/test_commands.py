@@ -81,7 +81,7 @@ def test_every_record_is_a_step_or_a_letter(seed, tmp_path):
         ((succeeded,),) = snapshot.sql("select count(*) from events where error is null").fetchall()
         letters = g.dead_letters()
         handled = {(letter.partition, letter.offset) for letter in letters if letter.offset is not None}
-        resent = 0
+        resent = sum(letter.offset is None and not letter.sender.startswith("account/") for letter in letters)
         for (address,) in snapshot.sql("select distinct vertex from events").fetchall():
             history = snapshot.history(address)
             handled |= {step.origin[1:] for step in history if step.origin}

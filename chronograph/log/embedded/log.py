@@ -1,7 +1,6 @@
 """The embedded log. Any number of processes read and append; a lock beside the file admits one runner."""
 
 import os
-import re
 import threading
 import time
 from collections import Counter, defaultdict
@@ -53,7 +52,7 @@ class EmbeddedLog:
 
     def refusal(self, topic: str, size: int, keyed: bool) -> str | None:
         """There is no operator to create a topic, so the first record does."""
-        return None if re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic) else "that is no valid name for a topic"
+        return None
 
     def append(
         self,

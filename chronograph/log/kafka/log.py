@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from chronograph.log.kafka.admin import Admin
 from chronograph.log.kafka.clients import Clients
 from chronograph.log.kafka.member import KafkaMember, group_of
-from chronograph.log.kafka.producing import drain, produce
+from chronograph.log.kafka.producing import RECORD_OVERHEAD, Failures, drain, produce
 from chronograph.log.kafka.reader import KafkaReader
 from chronograph.log.protocol import Bounds, Member, Reader, TopicInfo
 from chronograph.wire.records import Headers, Outgoing, Place
@@ -19,7 +19,6 @@ from chronograph.wire.topics import Topics, TopicSpec
 
 _TOPIC_FACTS_SECONDS = 10.0
 _TOPIC_FACTS_MAX = 4096
-_RECORD_OVERHEAD = 128
 _BOUNDED = {"fetch.wait.max.ms": 5, "queued.max.messages.kbytes": 32_768}
 _ENDLESS = {
     "queued.max.messages.kbytes": 16_384,
@@ -39,10 +38,11 @@ class KafkaLog:
         self._timeout = timeout
         self._lock = threading.Lock()
         self._producer: Producer | None = None
-        self._failures: list[KafkaError] = []
+        self._failures = Failures()
         self._appended = 0
         self._spare_consumers: list[tuple[Consumer, set[str]]] = []
         self._topic_facts: dict[str, tuple[float, Mapping[str, str] | str]] = {}
+        self._limits: dict[str, int] = {}
         self._arrival = threading.Event()
 
     @property
@@ -67,12 +67,13 @@ class KafkaLog:
         if now > until:
             if len(self._topic_facts) > _TOPIC_FACTS_MAX:
                 self._topic_facts.clear()
-            facts = self._admin.writable(topic) if topic else "a topic needs a name"
+            facts = self._admin.writable(topic)
             # Whoever has just created the missing topic should not have to wait.
             self._topic_facts[topic] = now + (0.1 if isinstance(facts, str) else _TOPIC_FACTS_SECONDS), facts
         if isinstance(facts, str):
             return facts
-        if size + _RECORD_OVERHEAD > int(facts.get("max.message.bytes", 1_048_588)):
+        self._limits[topic] = int(facts.get("max.message.bytes", 1_048_588))
+        if size + RECORD_OVERHEAD > self._limits[topic]:
             return f"{size:,} bytes are over the topic's limit, max.message.bytes"
         if not keyed and "compact" in facts.get("cleanup.policy", ""):
             return "it is compacted, so pass key="
@@ -81,9 +82,8 @@ class KafkaLog:
     def _plain_producer(self) -> Producer:
         with self._lock:
             if self._producer is None:
-                failures = self._failures
                 self._producer = self._clients.producer(
-                    {"on_delivery": lambda error, _: failures.append(error) if error else None},
+                    {"on_delivery": self._failures.delivered},
                     {"message.timeout.ms": max(10, int(self._timeout * 1000))},
                 )
             return self._producer
@@ -98,6 +98,7 @@ class KafkaLog:
         timestamp_ms: int = 0,
     ) -> None:
         producer = self._producer if self._producer is not None else self._plain_producer()
+        self._failures.expect()
         try:
             produce(producer, Outgoing(topic, partition, value, key, headers), None, timestamp_ms)
         except KafkaException as error:
@@ -106,25 +107,24 @@ class KafkaLog:
         self._appended += 1
         if self._appended % 1024 == 0:
             producer.poll(0)
-            if self._failures:
+            if self._failures.are_news():
                 self.flush()
 
     def flush(self) -> None:
-        if (producer := self._producer) is None:
+        if self._producer is None and not self._failures.are_news():
             return
+        producer = self._plain_producer()
         try:
             drain(producer, self.timeout)
         except KafkaException as error:
             if self.timeout < self._timeout:  # Only this caller is out of time. The records may still arrive.
                 raise self._clients.error(error.args[0], "writing records") from None
-            self._failures.insert(0, error.args[0])
+            self._failures.delivered(error.args[0])
             producer.purge()
             producer.poll(0)
-        if self._failures:
-            first, count = self._failures[0], len(self._failures)
-            self._failures.clear()
-            self._forget(producer, first)
-            raise self._clients.error(first, f"writing records, of which {count:,} may not have arrived")
+        if failure := self._failures.report():
+            self._forget(producer, failure)
+            raise self._clients.error(failure, "writing records, some of which may not have arrived")
 
     def _forget(self, producer: Producer, error: KafkaError) -> None:
         if (error.fatal() or error.code() == KafkaError._FATAL) and self._producer is producer:
@@ -179,7 +179,7 @@ class KafkaLog:
 
     def join(self, uuid: str, before_revoke: Callable[[], None]) -> Member:
         self._topic_facts.clear()  # A topic that vanished may be why the last transaction failed.
-        return KafkaMember(self._clients, self._topics, uuid, self.timeout, before_revoke)
+        return KafkaMember(self._clients, self._topics, uuid, self.timeout, self._limits, before_revoke)
 
     def owners(self) -> dict[int, str] | None:
         return self._admin.owners(group_of(self._topics.graph))

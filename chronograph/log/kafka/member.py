@@ -8,6 +8,7 @@ transaction at once, where its time-out would take a minute.
 
 import os
 import socket
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -16,7 +17,7 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from chronograph.log.kafka.clients import DENIED, Clients
-from chronograph.log.kafka.producing import drain, produce
+from chronograph.log.kafka.producing import RECORD_OVERHEAD, drain, produce
 from chronograph.model.errors import Fenced, LogError
 from chronograph.wire.records import Outgoing, Place
 from chronograph.wire.topics import Topics
@@ -39,12 +40,19 @@ def group_of(graph: str) -> str:
 
 class KafkaMember:
     def __init__(
-        self, clients: Clients, topics: Topics, uuid: str, timeout: float, before_revoke: Callable[[], None]
+        self,
+        clients: Clients,
+        topics: Topics,
+        uuid: str,
+        timeout: float,
+        limits: Mapping[str, int],
+        before_revoke: Callable[[], None],
     ) -> None:
         self._clients = clients
         self._topics = topics
         self._uuid = uuid
         self._timeout = timeout
+        self._limits = limits
         self._before_revoke = before_revoke
         self._shards: frozenset[int] = frozenset()
         self._changed = False
@@ -130,7 +138,14 @@ class KafkaMember:
         try:
             # A record that fails leaves the transaction unable to commit, so none needs watching for that.
             producer.begin_transaction()
+            queued: Counter[str] = Counter()
             for record in records:
+                if limit := self._limits.get(record.topic):  # The broker holds a whole batch of records to this limit.
+                    size = len(record.value) + len(record.key or b"") + RECORD_OVERHEAD
+                    if queued[record.topic] + size > limit:
+                        drain(producer, self._timeout)
+                        queued.clear()
+                    queued[record.topic] += size
                 produce(producer, record, delivered if record.topic == self._topics.events else None)
             drain(producer, self._timeout)
             producer.send_offsets_to_transaction(positions, self._generation, self._timeout)

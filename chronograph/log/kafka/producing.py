@@ -1,5 +1,6 @@
 """Hands records to a producer, and learns what became of them."""
 
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,38 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from chronograph.wire.records import Outgoing
 
 Delivered = Callable[[KafkaError | None, Any], None]
+
+RECORD_OVERHEAD = 128
+
+
+class Failures:
+    """Failed deliveries of a producer that threads share. Each thread whose record it may have been is told."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._reported = 0
+        self._latest: KafkaError | None = None
+        self._thread = threading.local()
+
+    def delivered(self, error: KafkaError | None, message: Any = None) -> None:
+        if error is not None:
+            self._count += 1
+            if error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT) or self._latest is None:
+                self._latest = error
+
+    def expect(self) -> None:
+        """This thread is about to queue a record."""
+        self._thread.__dict__.setdefault("since", self._count)
+
+    def are_news(self) -> bool:
+        since: int = self._thread.__dict__.get("since", self._count)
+        return self._count > min(since, self._reported)
+
+    def report(self) -> KafkaError | None:
+        """After a flush: the failure to tell this thread of, if any."""
+        news, self._reported = self.are_news(), self._count
+        self._thread.__dict__.pop("since", None)
+        return self._latest if news else None
 
 
 def produce(producer: Producer, record: Outgoing, delivered: Delivered | None, timestamp_ms: int = 0) -> None:
