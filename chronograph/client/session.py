@@ -7,6 +7,7 @@ from chronograph.client.letters import Letters
 from chronograph.client.replies import Replies
 from chronograph.client.status import Survey
 from chronograph.client.waiting import Waiter
+from chronograph.log.safety import require_safe
 from chronograph.log.stored import KINDS, StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.wire.commands import CLOSE
@@ -48,13 +49,14 @@ class Session:
         """Close the epoch and wait until it is complete. What was sent MUST be flushed."""
         graph = self.graph
         if not self.waiter.served() and not any(shard.lag or shard.in_flight for shard in Survey(graph).shards()):
+            require_safe(graph)  # Commands may wait in partitions that somebody added.
             return
         self.replies.listen()
         # The ticket orders the closers: whoever closes a later epoch does so after these commands were written.
         (epoch,) = graph.log.write([Outgoing(graph.topics.epochs, 0, b"{}")])
         with self.replies.expect_epoch(epoch) as complete:
-            marker = graph.uuid.encode(), None, [(CLOSE, b"%d" % epoch)]
-            graph.log.write([Outgoing(*place, *marker) for place in graph.places(graph.topics.commands)])
+            uuid, headers = graph.uuid.encode(), [(CLOSE, b"%d" % epoch)]
+            graph.log.write([Outgoing(*place, uuid, None, headers) for place in graph.places(graph.topics.commands)])
             self.waiter.wait(complete, "settle", timeout, epoch)
 
     def close(self) -> None:

@@ -76,9 +76,11 @@ class Stepper:
                 if msg is None:
                     msg = behavior.decode_message(row[1])
                 elif type(msg) not in behavior.accepts:
-                    function, msg, stored = self._prepare(options_of(row), store, draft)
-                    if v._row is not row:
-                        resent[len(states)] = v._row
+                    try:
+                        function, msg, stored = self._prepare(options_of(row), store, draft)
+                    finally:
+                        if v._row is not row:
+                            resent[len(states)] = v._row
                 v.state = read(stored or b"{}")
                 function(v, msg)
                 try:

@@ -38,6 +38,7 @@ class Archive:
 
         `floor` has a count of steps for each shard that is known to be committed. "Now" is never before those.
         """
+        self._graph.require_same()
         return self._snapshot(self._position(floor, at), self._graph.entries())
 
     def saved(self, name: str) -> Snapshot:
@@ -50,6 +51,7 @@ class Archive:
         return self._snapshot(msgspec.convert(entries[SAVED + name], Position), entries)
 
     def history(self, address: str, floor: Sequence[int] = ()) -> History:
+        self._graph.require_same()
         return Snapshot(self._cache, self._database, self._position(floor, None), None, {}).history(address)
 
     def close(self) -> None:

@@ -29,7 +29,7 @@ def require_safe(graph: StoredGraph) -> None:
     """Refuse topics that would lose history. Topics that hold none are created again if they are missing."""
     specs = graph.topics.specs(graph.partitions)
     infos = graph.log.describe(graph.topics.all)
-    graph.entries()  # Raises if this is no longer the same graph.
+    graph.require_same()
     if missing := [spec for spec in specs if not spec.record and spec.name not in infos]:
         graph.log.create(missing)
         infos = graph.log.describe(graph.topics.all)

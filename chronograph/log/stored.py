@@ -47,17 +47,21 @@ class StoredGraph:
         """The partitions of one of the sharded topics."""
         return [(topic, shard) for shard in range(self.partitions)]
 
+    def require_same(self) -> None:
+        """Raise if the graph was deleted since this process first saw it."""
+        incarnation = self.log.incarnation(self.topics.meta)
+        if self._entries and incarnation != self._incarnation:
+            raise LogDamaged(
+                f"the graph {self.name!r} at {self.log.address} was deleted, or deleted and created again, "
+                "since this process connected; connect again"
+            )
+        self._incarnation = incarnation
+
     def entries(self) -> dict[str, Any]:
         """The current entries of `meta`. The last write of a key counts, except for the identity."""
         place = self.topics.meta, 0
         with self._lock:
-            incarnation = self.log.incarnation(place[0])
-            if self._entries and incarnation != self._incarnation:
-                raise LogDamaged(
-                    f"the graph {self.name!r} at {self.log.address} was deleted, or deleted and created again, "
-                    "since this process connected; connect again"
-                )
-            self._incarnation = incarnation
+            self.require_same()
             end = self.log.bounds([place])[place].end
             for record in read(self.log, {place: (self._position, end)}):
                 try:

@@ -26,7 +26,12 @@ _TUNING = {
     "log_level": 3,
 }
 _PRODUCER_TUNING = {"compression.type": "lz4", "linger.ms": 2, "batch.size": 1_000_000}
-_CONSUMER_TUNING = {"fetch.queue.backoff.ms": 2, "fetch.error.backoff.ms": 50, "fetch.wait.max.ms": 200}
+_CONSUMER_TUNING = {
+    "fetch.queue.backoff.ms": 2,
+    "fetch.error.backoff.ms": 50,
+    "fetch.wait.max.ms": 200,
+    "session.timeout.ms": 6000,
+}
 
 _PRODUCER = {
     "enable.idempotence": True,
@@ -46,6 +51,7 @@ _CONSUMER = {
 _NO_ANSWER = {
     KafkaError._ALL_BROKERS_DOWN,
     KafkaError._MSG_TIMED_OUT,
+    KafkaError._NOENT,  # No partition that was asked about has a leader.
     KafkaError._RESOLVE,
     KafkaError._TIMED_OUT,
     KafkaError._TIMED_OUT_QUEUE,

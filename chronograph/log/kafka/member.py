@@ -23,7 +23,6 @@ from chronograph.wire.records import Outgoing, Place
 from chronograph.wire.topics import Topics
 
 _GROUP = {
-    "session.timeout.ms": 6000,
     "heartbeat.interval.ms": 500,
     "max.poll.interval.ms": 120_000,
     "topic.metadata.refresh.interval.ms": 5000,  # So that added partitions are noticed soon.
