@@ -13,6 +13,8 @@ MAY_IMPORT = {
     "log": {"model", "wire"},
     "runtime": {"model", "wire", "engine", "log"},
     "history": {"model", "wire", "log"},
+    "analytics": {"model", "history"},
+    "connect": {"model", "wire", "log"},
     "broker": {"model"},
 }
 

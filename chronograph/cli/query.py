@@ -13,7 +13,7 @@ from chronograph.model.times import to_micros
 
 if TYPE_CHECKING:
     from chronograph.client.connection import Connection
-    from chronograph.history.snapshot import Snapshot
+    from chronograph.client.snapshot import Snapshot
 
 At = Annotated[str | None, typer.Option(help="A saved snapshot's name, or a past moment of recording in ISO 8601.")]
 

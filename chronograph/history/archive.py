@@ -11,7 +11,7 @@ from chronograph.history import cut
 from chronograph.history.cache import Cache
 from chronograph.history.cut import Mark, Position
 from chronograph.history.database import Database
-from chronograph.history.snapshot import SAVED, Snapshot, listed
+from chronograph.history.moment import SAVED, Moment, listed
 from chronograph.history.steps import History
 from chronograph.log.stored import KINDS, StoredGraph
 from chronograph.model.definition import Definition
@@ -33,7 +33,7 @@ class Archive:
         self._database = Database()
         self._stuck: set[tuple[int, int]] = set()
 
-    def snapshot(self, floor: Sequence[int] = (), at: int | None = None) -> Snapshot:
+    def snapshot(self, floor: Sequence[int] = (), at: int | None = None) -> Moment:
         """The graph now, or as it was recorded by the microsecond `at`.
 
         `floor` has a count of steps for each shard that is known to be committed. "Now" is never before those.
@@ -41,7 +41,7 @@ class Archive:
         self._graph.require_same()
         return self._snapshot(self._position(floor, at), self._graph.entries())
 
-    def saved(self, name: str) -> Snapshot:
+    def saved(self, name: str) -> Moment:
         self._cache.require_open()
         entries = self._graph.entries()
         if SAVED + name not in entries:
@@ -52,16 +52,16 @@ class Archive:
 
     def history(self, address: str, floor: Sequence[int] = ()) -> History:
         self._graph.require_same()
-        return Snapshot(self._cache, self._database, self._position(floor, None), None, {}).history(address)
+        return Moment(self._cache, self._database, self._position(floor, None), None, {}).history(address)
 
     def close(self) -> None:
         """Snapshots go on answering from what is copied, for as long as they need nothing more from the log."""
         self._cache.close()
         self._database.close()
 
-    def _snapshot(self, position: Position, entries: dict[str, Any]) -> Snapshot:
+    def _snapshot(self, position: Position, entries: dict[str, Any]) -> Moment:
         schemas = entries.get(KINDS, {}) | (self._definition.schemas() if self._definition else {})
-        return Snapshot(self._cache, self._database, position, self._definition, schemas)
+        return Moment(self._cache, self._database, position, self._definition, schemas)
 
     def _position(self, floor: Sequence[int], at: int | None) -> Position:
         log = self._cache.log

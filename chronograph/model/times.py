@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 from chronograph.model.errors import InvalidValue
 
+Time = datetime | str | None
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 MICROS_MIN = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND

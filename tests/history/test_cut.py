@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pytest
 
 from chronograph.history.cut import Mark, consistent, until
-from chronograph.history.snapshot import Snapshot
+from chronograph.history.moment import Moment
 from chronograph.model.errors import InvalidValue, NotFound, Timeout
 from chronograph.wire.steps import Ledger, StepBlock, Turn
 
@@ -60,7 +60,7 @@ def test_a_moment_cuts_inside_a_turn_and_skips_empty_blocks() -> None:
     assert until(marks, marks[2], 9) == (6, 2)
 
 
-def check_money_and_causes(snapshot: Snapshot) -> int:
+def check_money_and_causes(snapshot: Moment) -> int:
     paid_in, held, flying, orphans = rows(
         snapshot,
         """select

@@ -11,7 +11,7 @@ from typing import Any
 import jsonpatch
 import pytest
 
-from chronograph.history.snapshot import Snapshot
+from chronograph.history.moment import Moment
 from chronograph.model.times import to_datetime
 from chronograph.model.types import Remove, Unlink
 
@@ -99,7 +99,7 @@ def random_message(rng: random.Random) -> Any:
     return pick([*rare, Unlink(pick(TARGETS))]) if rng.random() < 0.2 else script
 
 
-def check_edges(snapshot: Snapshot, model: Model) -> set[str]:
+def check_edges(snapshot: Moment, model: Model) -> set[str]:
     live = {key: edge for key, edge in model.edges.items() if key[1] not in model.gone}
     assert sorted(
         (source, target, label, canonical(json.loads(props)), count, time)
@@ -111,7 +111,7 @@ def check_edges(snapshot: Snapshot, model: Model) -> set[str]:
     return {target for _, target, _ in live}
 
 
-def check_vertices(snapshot: Snapshot, model: Model, targets: set[str]) -> None:
+def check_vertices(snapshot: Moment, model: Model, targets: set[str]) -> None:
     expected = [(target, *target.split("/", 1), 0, None, None) for target in targets - model.documents.keys()]
     for address, document in model.documents.items():
         version, behavior = len(model.histories[address]), model.behaviors.get(address, "puppet")
@@ -122,7 +122,7 @@ def check_vertices(snapshot: Snapshot, model: Model, targets: set[str]) -> None:
     assert sorted(rows(snapshot, "select id from puppet")) == sorted((address,) for address in model.documents)
 
 
-def check_histories(snapshot: Snapshot, model: Model) -> None:
+def check_histories(snapshot: Moment, model: Model) -> None:
     logged = defaultdict(list)
     for address, patch in rows(snapshot, "select vertex, patch from events order by version"):
         logged[address].append(json.loads(patch))

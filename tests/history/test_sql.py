@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from chronograph.history.kinds import FOUND_COLUMNS_MAX
-from chronograph.history.snapshot import Snapshot
+from chronograph.history.moment import Moment
 from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue
 from chronograph.model.types import Link, Put, State
@@ -19,7 +19,7 @@ from chronograph.model.vertex import Vertex
 from .world import Pay, World, rows, value
 
 
-def columns(snapshot: Snapshot, view: str) -> dict[str, str]:
+def columns(snapshot: Moment, view: str) -> dict[str, str]:
     relation = snapshot.sql(f"from {view}")
     return {
         name: str(type).replace("TIMESTAMP WITH TIME ZONE", "TZ")
@@ -194,7 +194,7 @@ def test_relations_of_two_snapshots_can_be_read_in_turns(world: World) -> None:
 def test_only_what_a_query_needs_is_built(world: World) -> None:
     snapshot = world.run(("account/a", Pay(1)))
     built = "select count(*) from events where vertex = 'account/a' -- not from account"
-    assert "account" not in snapshot._catalog.run(built, lambda cursor: str(cursor.sql("show tables").fetchall()))
+    assert "account" not in snapshot.catalog.run(built, lambda cursor: str(cursor.sql("show tables").fetchall()))
     assert "chronograph_patch" not in snapshot.sql("select vertex, command from events").explain()
     for query in "from 'account'", "from query_table('account')", "select 'é'; FROM /* the */ ACCOUNT":
         assert len(rows(snapshot, query)) == 1

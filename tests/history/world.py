@@ -8,7 +8,7 @@ from chronograph.engine.clock import Clock
 from chronograph.engine.engine import Engine
 from chronograph.engine.store import Store
 from chronograph.history.archive import Archive
-from chronograph.history.snapshot import Snapshot
+from chronograph.history.moment import Moment
 from chronograph.log.embedded.log import EmbeddedLog
 from chronograph.log.protocol import Bounds
 from chronograph.log.reading import read
@@ -104,7 +104,7 @@ class World:
 
         shards = self.graph.partitions
         stores = [Store(self.definition, shard, shards) for shard in range(worker, shards, workers)]
-        return Engine(self.definition, shards, stores, Clock(wall, lambda: 0.0), lambda record: None)
+        return Engine(self.definition, self.graph.uuid, shards, stores, Clock(wall, lambda: 0.0), lambda record: None)
 
     def open(self, definition: Definition | None = None) -> Archive:
         """Another reader of the same log, as another process would have."""
@@ -125,7 +125,7 @@ class World:
             ends = self.log.bounds([(topic, shard) for shard in engine.shards])
             feed(list(read(self.log, {at: (self._positions.get(at, 0), end) for at, (_, end) in ends.items()})))
             self._positions |= {at: end for at, (_, end) in ends.items()}
-        records = engine.run().records
+        records = engine.run(iter(())).records
         if records:
             self.log.write(records)
         return bool(records)
@@ -134,7 +134,7 @@ class World:
         while sum(self.batch(worker) for worker in range(len(self._engines))):
             pass
 
-    def run(self, *sends: tuple[str, Any]) -> Snapshot:
+    def run(self, *sends: tuple[str, Any]) -> Moment:
         for target, msg in sends:
             self.send(target, msg)
         self.settle()
@@ -149,10 +149,10 @@ class World:
                 self._archives.pop().close()
 
 
-def rows(snapshot: Snapshot, query: str, *params: Any) -> list[tuple[Any, ...]]:
+def rows(snapshot: Moment, query: str, *params: Any) -> list[tuple[Any, ...]]:
     return snapshot.sql(query, params or None).fetchall()
 
 
-def value(snapshot: Snapshot, query: str, *params: Any) -> Any:
+def value(snapshot: Moment, query: str, *params: Any) -> Any:
     ((only,),) = rows(snapshot, query, *params)
     return only

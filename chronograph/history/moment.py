@@ -1,4 +1,4 @@
-"""A snapshot: the graph at one position in its logs. It never changes."""
+"""The graph at one position in its logs: what a snapshot reads from. It never changes."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -29,7 +29,7 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:_LISTED_MAX])) + more
 
 
-class Snapshot:
+class Moment:
     def __init__(
         self,
         cache: Cache,
@@ -39,9 +39,9 @@ class Snapshot:
         schemas: Mapping[str, Any],
     ) -> None:
         self.position = position
-        self._cache = cache
-        self._definition = definition
-        self._catalog = Catalog(cache, database, position, schemas)
+        self.cache = cache
+        self.definition = definition
+        self.catalog = Catalog(cache, database, position, schemas)
 
     @property
     def offsets(self) -> tuple[int, ...]:
@@ -61,14 +61,14 @@ class Snapshot:
     def __repr__(self) -> str:
         steps = sum(self.steps)
         count = f"{steps:,} step{'' if steps == 1 else 's'}"
-        return f"<Snapshot of {self._cache.graph.name!r} at {self.at.isoformat()}: {count}>"
+        return f"<Snapshot of {self.cache.graph.name!r} at {self.at.isoformat()}: {count}>"
 
     def save(self, name: str) -> None:
         """Keep this snapshot under a name, in the log. A name, once given, always means the same snapshot."""
         if not check_text(name, "a snapshot's name"):
             raise InvalidValue("a snapshot's name cannot be empty")
-        self._cache.require_open()
-        graph = self._cache.graph
+        self.cache.require_open()
+        graph = self.cache.graph
         entry = graph.entries().get(SAVED + name)
         if entry is None:
             graph.put(SAVED + name, self.position)
@@ -87,22 +87,22 @@ class Snapshot:
         addresses = list(addresses)
         for address in addresses:
             check_address(address)
-        states = self._cache.read(self.position, lambda extent: read_states(extent, addresses, self._definition))
+        states = self.cache.read(self.position, lambda extent: read_states(extent, addresses, self.definition))
         return [states.get(address) for address in addresses]
 
     def history(self, address: str) -> History:
         """The vertex's steps in this snapshot."""
         check_address(address)
-        rows = self._cache.read(self.position, lambda extent: next(extent.steps_of([address])))
-        return History(address, rows, self._cache.graph.topics.commands)
+        rows = self.cache.read(self.position, lambda extent: next(extent.steps_of([address])))
+        return History(address, rows, self.cache.graph.topics.commands)
 
     def sql(self, query: str, params: Sequence[Any] | Mapping[str, Any] | None = None) -> duckdb.DuckDBPyRelation:
         """A DuckDB relation over `vertices`, `edges`, `events`, `edge_events`, `in_flight` and a view for each kind."""
         try:
-            return self._catalog.run(query, lambda cursor: cursor.sql(query, params=params))
+            return self.catalog.run(query, lambda cursor: cursor.sql(query, params=params))
         except duckdb.CatalogException as error:
             if "Table with name" not in str(error):
                 raise
             # DuckDB's own suggestion knows only the views that were made for this query.
             problem = str(error).partition("\n")[0]
-            raise duckdb.CatalogException(f"{problem} This snapshot has {listed(self._catalog.names())}.") from None
+            raise duckdb.CatalogException(f"{problem} This snapshot has {listed(self.catalog.names())}.") from None

@@ -1,0 +1,5 @@
+"""Commands that load files."""
+
+import typer
+
+app = typer.Typer()

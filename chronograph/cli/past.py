@@ -1,0 +1,5 @@
+"""Commands that keep, compare and export the past."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,121 @@
+"""The part of a connection that talks to the running graph."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any, overload
+
+from chronograph.client.past import Past
+from chronograph.client.reading import read_live
+from chronograph.history.present import present
+from chronograph.log.patience import within
+from chronograph.model import values
+from chronograph.model.addresses import check_address, check_text
+from chronograph.model.errors import NeedsCode, StepFailed
+from chronograph.model.times import Time, to_micros
+from chronograph.model.types import Link, Put, Remove, Unlink
+from chronograph.wire import commands
+from chronograph.wire.messages import Options
+from chronograph.wire.records import partition_of
+
+
+class Live(Past):
+    def send(self, target: str, msg: Any, time: Time = None, id: str | None = None) -> None:
+        """Buffer a command. It is durable once `flush`, `settle` or `close` returns.
+
+        `time` is its event time, by default now. An `id` that the target has seen within a day drops the command.
+        """
+        self._send(target, msg, time, id, None)
+
+    def _send(self, target: str, msg: Any, time: Time, id: str | None, token: str | None) -> None:
+        key = check_address(target)
+        body, op = commands.pack(msg)
+        headers, timestamp_ms = [], 0
+        if id is not None:
+            check_text(id, "the id")
+        if op or token or id is not None:
+            headers = commands.option_headers(Options(op, token, id))
+        if time is not None:
+            timestamp_ms, time_headers = commands.stamp(to_micros(time))
+            headers += time_headers
+        graph = (self._session or self._open(create=True)).graph
+        shard = partition_of(key, graph.partitions)
+        graph.log.append(graph.topics.commands, shard, body, key, headers or None, timestamp_ms)
+        self._unanswered[shard] = object()
+        self._unsettled = True
+
+    def put(self, address: str, fields: Mapping[str, Any], time: Time = None) -> None:
+        """Merge fields into a vertex's state, without running its behaviour."""
+        self.send(address, Put(fields), time)  # type: ignore[arg-type]
+
+    def link(
+        self, source: str, target: str, label: str = "", props: dict[str, Any] | None = None, time: Time = None
+    ) -> None:
+        """Add an edge, or replace its properties."""
+        self.send(source, Link(target, label, props), time)
+
+    def unlink(self, source: str, target: str, label: str = "", time: Time = None) -> None:
+        """Drop an edge."""
+        self.send(source, Unlink(target, label), time)
+
+    def remove(self, address: str, time: Time = None) -> None:
+        """Drop a vertex's state, tables, edges and timers. Its history stays."""
+        self.send(address, Remove(), time)
+
+    def ask(self, target: str, msg: Any, timeout: float | None = None, id: str | None = None, time: Time = None) -> Any:
+        """Send a command and return its committed reply, as plain JSON values. A timeout cancels nothing."""
+        with within(timeout), (session := self._open(create=True)).replies.expect() as (token, future):
+            self._send(target, msg, time, id, token)
+            self.flush()
+            reply = session.waiter.wait(future, f"asking {target}", timeout)
+        if reply.error is not None:
+            raise StepFailed(f"the step of {target} failed: {reply.error}")
+        return values.decode(bytes(reply.value))
+
+    @overload
+    def get(self, address: str, timeout: float | None = None) -> Any: ...
+    @overload
+    def get(self, address: Iterable[str], timeout: float | None = None) -> list[Any]: ...
+    def get(self, address: str | Iterable[str], timeout: float | None = None) -> Any:
+        """The latest committed state of a vertex, or of each in a list; None for one that is not alive.
+
+        While the graph runs, the answer follows this connection's own commands to that vertex.
+        """
+        if isinstance(address, str):
+            return self.get([address], timeout)[0]
+        with within(timeout):
+            return self._get(list(address), timeout)
+
+    def _get(self, addresses: list[str], timeout: float | None) -> list[Any]:
+        session = self._open()
+        shards = {partition_of(check_address(each), session.graph.partitions) for each in addresses}
+        behind = {shard: token for shard, token in self._unanswered.copy().items() if shard in shards}
+        self.flush()
+        states = {}
+        if addresses and (session.waiter.served() or (behind and session.waiter.codeless())):
+            with suppress(NeedsCode):
+                live = read_live(session.graph, session.replies, session.waiter, addresses, set(behind), timeout)
+                self._answered(behind)
+                states = {each: found and present(self._definition, found) for each, found in live.items()}
+        if missing := [each for each in addresses if each not in states]:
+            states.update(zip(missing, self.snapshot().states(missing), strict=True))
+        return [states[each] for each in addresses]
+
+    def _answered(self, sent: dict[int, object]) -> None:
+        for shard, token in sent.items():
+            if self._unanswered.get(shard) is token:
+                self._unanswered.pop(shard, None)
+
+    def settle(self, timeout: float | None = None, strict: bool = True) -> None:
+        """Return once every command already in the log, and all that it caused except timers, is committed.
+
+        If `strict`, raises `StepsFailed` for the steps that failed since this connection opened or last settled.
+        """
+        session = self._open(create=True)
+        self._unsettled = False
+        sent = self._unanswered.copy()
+        with within(timeout):
+            self.flush()
+            session.settle(timeout)
+        self._answered(sent)
+        if (failures := session.letters.new_failures()) and strict:
+            raise failures
