@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
-from confluent_kafka.admin import AclOperation, ConfigResource, NewTopic, OffsetSpec, ResourceType
+from confluent_kafka.admin import AclOperation, AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
 
 from chronograph.log.kafka.clients import DENIED, Clients
 from chronograph.log.patience import patience
@@ -29,6 +29,7 @@ class Admin:
         self._clients = clients
         self._timeout = timeout
         self._admin = clients.admin()
+        self._group_admin: AdminClient | None = None
 
     @property
     def timeout(self) -> float:
@@ -158,11 +159,17 @@ class Admin:
         )
 
     def owners(self, group: str) -> dict[int, str] | None:
-        found = self._call(
-            "describing the workers",
-            lambda seconds: self._admin.describe_consumer_groups([group], request_timeout=seconds),
-            {KafkaError.GROUP_ID_NOT_FOUND},
-        )
+        def request(seconds: float) -> Mapping[str, Future[Any]]:
+            # librdkafka 2.16 aborts the process if this request times out and its coordinator then comes back. So the
+            # request never times out: we stop waiting, and drop its client.
+            admin = self._group_admin = self._clients.admin() if self._group_admin is None else self._group_admin
+            futures: Mapping[str, Future[Any]] = admin.describe_consumer_groups([group], request_timeout=3600)
+            if wait(futures.values(), seconds).not_done:
+                self._group_admin = None
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+            return futures
+
+        found = self._call("describing the workers", request, {KafkaError.GROUP_ID_NOT_FOUND})
         if group not in found or not found[group].members:
             return None
         return {
