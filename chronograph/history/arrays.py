@@ -19,9 +19,11 @@ def from_numpy(numbers: NDArray[Any]) -> pa.Array:
 
 
 def to_numpy(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
-    """A column of numbers or booleans, without nulls."""
+    """A column of numbers, times or booleans, without nulls."""
     if pa.types.is_boolean(column.type):
         return to_numpy(column.cast(pa.uint8())).view(np.bool_)
+    if pa.types.is_timestamp(column.type):
+        return to_numpy(column.cast(pa.int64()))
     if not len(column):
         return np.empty(0, str(column.type))
     return np.from_dlpack(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)

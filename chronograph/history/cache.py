@@ -10,10 +10,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Final, TypeVar
 
+from chronograph.history import coding
 from chronograph.history.cut import Mark, Position
 from chronograph.history.extent import Extent
 from chronograph.history.files import Damaged
 from chronograph.history.folder import Folder, location
+from chronograph.history.links import Links
 from chronograph.history.progress import Bar
 from chronograph.history.shard import SEGMENT_BYTES, ShardCopy
 from chronograph.log.protocol import Log
@@ -30,6 +32,7 @@ RESTING_BYTES: Final = 8 * MIB
 """All tails together, between calls. Below this, snapshots write no file."""
 
 _ATTEMPTS = 8
+_LINKS_KEPT = 2
 
 
 class Cache:
@@ -40,6 +43,7 @@ class Cache:
         self._places = graph.places(graph.topics.events)
         self._lock = threading.RLock()
         self._closed = False
+        self._links: dict[tuple[int, ...], Links] = {}
 
     @property
     def log(self) -> Log:
@@ -85,6 +89,16 @@ class Cache:
         with self._lock:
             self._reach(position)
             return Extent([shard.share(count) for shard, count in zip(self._shards, steps, strict=True)])
+
+    def links(self, position: Position) -> Links:
+        """A snapshot's link events as integers. Those of the last few snapshots stay in memory."""
+        with self._lock:
+            links = self._links.pop(position.steps, None)
+        if links is None:
+            links = self.read(position, coding.code).frozen()
+        with self._lock:
+            self._links = dict([*self._links.items(), (position.steps, links)][-_LINKS_KEPT:])
+        return links
 
     def close(self) -> None:
         """Leave the tails in the folder, for the next process. What is copied stays readable."""

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import duckdb
 
-from chronograph.history import in_flight, kinds, views
+from chronograph.history import in_flight, kinds, narrowing, views
 from chronograph.history.cache import Cache
 from chronograph.history.cut import Position
 from chronograph.history.database import Cursor, Database, identifier
@@ -15,6 +15,7 @@ from chronograph.history.extent import Extent
 from chronograph.history.files import HeldFile
 from chronograph.history.kinds import Column
 from chronograph.history.schema import declared_fields
+from chronograph.history.selection import EVERYTHING, Selection
 from chronograph.model.definition import VIEW_NAMES
 
 T = TypeVar("T")
@@ -32,24 +33,27 @@ class Catalog:
         self._columns: dict[str, list[Column]] = {}
         self._spooled: list[HeldFile] | None = None
 
-    def names(self) -> list[str]:
-        return [*VIEW_NAMES, *self._cache.read(self._position, self._kinds)]
+    def names(self, selection: Selection = EVERYTHING) -> list[str]:
+        by_kind = self._cache.read(self._position, lambda extent: self._kinds(extent, selection))
+        return [*narrowing.names(selection), *by_kind]
 
-    def run(self, query: str, use: Callable[[Cursor], T]) -> T:
+    def run(self, query: str, use: Callable[[Cursor], T], selection: Selection = EVERYTHING) -> T:
         """Call `use` with a cursor that has the views which `query` names, `views.STEPS` and `views.EDGES` included."""
-        return self._cache.read(self._position, lambda extent: use(self._prepare(extent, _words(query))))
+        return self._cache.read(self._position, lambda extent: use(self._prepare(extent, _words(query), selection)))
 
-    def _kinds(self, extent: Extent) -> dict[str, str]:
+    def _kinds(self, extent: Extent, selection: Selection) -> dict[str, str]:
         """Each view's kind. Where names collide, a kind that the code declares keeps its own."""
         found = [*self._schemas, *sorted(extent.kinds - self._schemas.keys())]
-        return dict(zip(kinds.distinct_names(found, VIEW_NAMES), found, strict=True))
+        named = zip(kinds.distinct_names(found, VIEW_NAMES), found, strict=True)
+        return {name: kind for name, kind in named if selection.has_states_of(kind)}
 
-    def _prepare(self, extent: Extent, query: str) -> Cursor:
+    def _prepare(self, extent: Extent, query: str, selection: Selection) -> Cursor:
         cursor = self._database.cursor()
         everything = _LISTS_VIEWS.search(query)
-        fixed = [name for name in VIEW_NAMES if everything or _mentions(query, name)]
-        by_kind = {name: kind for name, kind in self._kinds(extent).items() if everything or _mentions(query, name)}
-        definitions = {name: self._fixed_view(cursor, extent, name) for name in fixed}
+        fixed = [name for name in narrowing.names(selection) if everything or _mentions(query, name)]
+        offered = self._kinds(extent, selection)
+        by_kind = {name: kind for name, kind in offered.items() if everything or _mentions(query, name)}
+        definitions = {name: self._fixed_view(cursor, extent, name, selection) for name in fixed}
         needs = " ".join([query, *definitions.values()])
         if views.STEPS in needs or by_kind:
             views.attach_rows(cursor, extent, "steps")
@@ -60,12 +64,8 @@ class Catalog:
             cursor.execute(f"create temp view {identifier(name)} as {definition}")
         return cursor
 
-    def _fixed_view(self, cursor: Cursor, extent: Extent, name: str) -> str:
-        if name == "vertices":
-            return views.vertices(extent)
-        if name == "in_flight":
-            return self._in_flight(cursor)
-        return {"edges": views.edges(extent), "events": views.EVENTS, "edge_events": views.EDGE_EVENTS}[name]
+    def _fixed_view(self, cursor: Cursor, extent: Extent, name: str, selection: Selection) -> str:
+        return self._in_flight(cursor) if name == "in_flight" else narrowing.view(name, extent, selection)
 
     def _in_flight(self, cursor: Cursor) -> str:
         marks = self._cache.marks(self._position)

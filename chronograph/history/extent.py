@@ -61,6 +61,17 @@ class Extent:
     def tail(self, table: TableName) -> pa.Table:
         return pa.concat_tables(getattr(share.tail, table) for share in self.shares)
 
+    def scan(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """Some columns of every row, a segment at a time. Each vertex's rows come in the order of its steps."""
+        for share in self.shares:
+            for segment in share.segments:
+                if table in segment.files and segment.manifest.last.steps <= share.steps:
+                    yield segment.files[table].read(columns=columns)
+                elif table in segment.files:
+                    rows = segment.files[table].read(columns=[*columns, "step"])
+                    yield rows.select(columns).filter(mask(to_numpy(rows["step"]) < share.steps))
+            yield getattr(share.tail, table).select(columns)
+
     def steps_of(self, addresses: Iterable[str], columns: Sequence[str] = STEPS.names) -> Iterator[pa.Table]:
         """These vertices' steps, by vertex and version, in one table for each shard that they live on.
 

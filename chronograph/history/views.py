@@ -81,7 +81,7 @@ def edges(extent: Extent) -> str:
     """
 
 
-def _kind_and_key(address: str) -> str:
+def kind_and_key(address: str) -> str:
     return f"split_part({address}, '/', 1) as kind, substr({address}, instr({address}, '/') + 1) as key"
 
 
@@ -107,7 +107,7 @@ def living(extent: Extent, kind: str | None = None) -> str:
         )
         joins += f"left join ({_tables(steps)}) tabled on tabled.vertex = head.vertex "
     return f"""
-        select head.vertex as id, {_kind_and_key("head.vertex")}, head.version,
+        select head.vertex as id, {kind_and_key("head.vertex")}, head.version,
             coalesce(became.behavior, split_part(head.vertex, '/', 1)) as behavior, ({state})::json as state
         from {heads} head
         join {steps} copy on copy.vertex = head.vertex and copy.version = copied_at
@@ -160,7 +160,7 @@ def vertices(extent: Extent) -> str:
     return f"""
         {living(extent)}
         union all
-        select target, {_kind_and_key("target")}, 0, null, null
+        select target, {kind_and_key("target")}, 0, null, null
         from (select distinct target from ({_links(extent)}))
         anti join (from {STEPS} where copied) on vertex = target
     """

@@ -2,16 +2,33 @@
 
 import re
 import reprlib
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from chronograph.model.errors import InvalidValue
 
 Time = datetime | str | None
+Duration = timedelta | float | str
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 MICROS_MIN = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 MICROS_MAX = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+
+_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) *([A-Za-z]+) *")
+_UNITS = {
+    name: seconds
+    for names, seconds in {
+        "w week weeks": 604_800,
+        "d day days": 86_400,
+        "h hour hours": 3600,
+        "m min minute minutes": 60,
+        "s second seconds": 1,
+        "ms": 1e-3,
+        "us": 1e-6,
+    }.items()
+    for name in names.split()
+}
 
 
 def to_datetime(micros: int) -> datetime:
@@ -54,3 +71,23 @@ def duration_micros(duration: timedelta | float) -> int:
         return (duration if isinstance(duration, timedelta) else timedelta(seconds=duration)) // _MICROSECOND
     except (TypeError, ValueError, OverflowError):
         raise InvalidValue(f"a duration must be a timedelta or seconds, not {reprlib.repr(duration)}") from None
+
+
+def parse_duration(duration: Duration) -> int:
+    """The microseconds in a positive timedelta, number of seconds, or text like `7d`, `1h30m` or `2 weeks`."""
+    micros = duration_micros(_seconds(duration) if isinstance(duration, str) else duration)
+    if micros <= 0:
+        raise InvalidValue(f"the duration {reprlib.repr(duration)} must be at least a microsecond")
+    return micros
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        return float(text)
+    parts = _PART.findall(text) if re.fullmatch(f"(?:{_PART.pattern})+", text.strip()) else []
+    if not parts or any(unit not in _UNITS for _, unit in parts):
+        raise InvalidValue(
+            f"{reprlib.repr(text)} is not a duration; write it like 7d or 1h30m, in w, d, h, m, s, ms or us "
+            "(months and years vary in length, so give those in days)"
+        )
+    return sum(float(number) * _UNITS[unit] for number, unit in parts)

@@ -1,0 +1,148 @@
+"""Turns a snapshot's rows into `Links`. All that depends on the order of events is worked out here, once."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from chronograph.history.arrays import mask, strings, to_numpy
+from chronograph.history.extent import Extent
+from chronograph.history.links import NEVER, Codes, Flags, Links, Longs
+
+
+class _Lives(NamedTuple):
+    """The steps of the vertices that were ever removed."""
+
+    vertex: Codes
+    version: Longs
+    time: Longs
+    removed: Flags
+    copied: Flags
+    revives: Flags
+    """Whether the step would have brought the vertex to life, had it come after a removal."""
+
+
+class _Events(NamedTuple):
+    """Links and unlinks. Those of one source are in the order in which it handled them."""
+
+    source: Codes
+    edge: Codes
+    version: Longs
+    time: Longs
+    tally: Longs
+
+
+def code(extent: Extent) -> Links:
+    rows = pa.concat_tables(extent.scan("edges", ["vertex", "target", "label", "version", "time", "count"]))
+    born, mortal = _born(extent), _mortal(extent)
+    ids, (source, target, lived, dying) = _coded(rows["vertex"], rows["target"], born, mortal["vertex"])
+    labels, (label,) = _coded(rows["label"])
+    edge, last = _distinct(source.astype(np.int64) << 32 | target)
+    if len(labels) > 1:
+        edge, last = _distinct(edge.astype(np.int64) << 32 | label)
+    events = _Events(source, edge, *(to_numpy(rows[name]) for name in ("version", "time", "count")))
+    lives = _Lives(dying, *(to_numpy(mortal[name]) for name in _Lives._fields[1:]))
+    source, target, label = source[last], target[last], label[last]
+
+    removed_at = _last_version(lives, lives.removed, len(ids))
+    gone = removed_at > _last_version(lives, lives.copied, len(ids))
+    tally = np.where((events.version[last] > removed_at[source]) & ~gone[target], events.tally[last], 0)
+    listed = np.zeros(len(ids), np.bool_)
+    listed[lived] = listed[target[tally > 0]] = True
+    by_event_time = (*_by_time(events), *_undone(events, lives), *_absences(lives))
+    return Links(ids, listed & ~gone, labels, source, target, label, tally, *by_event_time)
+
+
+def _born(extent: Extent) -> pa.ChunkedArray:
+    """The vertices that ever lived, some more than once."""
+    parts = extent.scan("steps", ["vertex", "copied"])
+    return pa.chunked_array([pc.unique(part["vertex"].filter(part["copied"])) for part in parts], pa.string())
+
+
+def _mortal(extent: Extent) -> pa.Table:
+    """The columns of `_Lives`, with addresses for codes."""
+    columns = ["vertex", "version", "time", "removed", "copied", "error", "op"]
+    steps = extent.tail("steps").select(columns).slice(0, 0)
+    if extent.uses("removed"):
+        removals = pa.concat_tables(
+            part.filter(part["removed"]) for part in extent.scan("steps", ["vertex", "removed"])
+        )
+        removed = pc.unique(removals["vertex"])
+        steps = pa.concat_tables(
+            part.filter(pc.is_in(part["vertex"], removed)) for part in extent.scan("steps", columns)
+        )
+    idle = to_numpy(pc.is_in(steps["op"], strings([b"unlink"]))) | to_numpy(pc.is_valid(steps["error"]))
+    return steps.append_column("revives", mask(~(idle | to_numpy(steps["removed"]))))
+
+
+def _coded(*columns: pa.ChunkedArray) -> tuple[pa.Array, Sequence[Codes]]:
+    """The distinct texts of all the columns, sorted; and each column as places among them."""
+    chunks = [chunk for column in columns for chunk in column.chunks if len(chunk)]
+    if not chunks:
+        return strings([]), [np.empty(0, np.int32) for _ in columns]
+    encoded = pa.chunked_array(chunks).dictionary_encode().chunks
+    texts = encoded[-1].dictionary
+    order = pc.sort_indices(texts)
+    places = np.empty(len(texts), np.int32)
+    places[to_numpy(order)] = np.arange(len(texts))
+    codes = np.concatenate([places[to_numpy(chunk.indices)] for chunk in encoded])
+    return texts.take(order), np.split(codes, np.cumsum([len(column) for column in columns[:-1]], dtype=np.int64))
+
+
+def _distinct(keys: Longs) -> tuple[Codes, Longs]:
+    """Each key's place among the sorted distinct ones, and the row where each of those last occurs."""
+    distinct, places = np.unique(keys, return_inverse=True)
+    last = np.zeros(len(distinct), np.int64)
+    np.maximum.at(last, places, np.arange(len(keys)))
+    return places.astype(np.int32), last
+
+
+def _last_version(lives: _Lives, which: Flags, vertices: int) -> Longs:
+    versions = np.zeros(vertices, np.int64)
+    np.maximum.at(versions, lives.vertex[which], lives.version[which])
+    return versions
+
+
+def _by_time(events: _Events) -> tuple[Longs, Codes]:
+    time, edge = events.time[events.tally > 0], events.edge[events.tally > 0]
+    order = np.argsort(time)
+    time = time[order]
+    # Ties go by edge, so that the order does not depend on how the rows are spread over files.
+    ticks = np.cumsum(np.diff(time, prepend=time[:1]) > 0)
+    return time, np.sort(ticks << 32 | edge[order]).astype(np.int32)
+
+
+def _next_stop(group: Codes, time: Longs, tie: NDArray[Any], stops: Flags) -> Longs:
+    """For each row, the time of the first stop of its group that is not before it by (time, tie); else `NEVER`."""
+    found = np.full(len(group), NEVER)
+    rows = np.flatnonzero(np.isin(group, group[stops]))
+    if len(rows):
+        rows = rows[np.lexsort((tie[rows], time[rows], group[rows]))]
+        places = np.flatnonzero(stops[rows])
+        following = np.searchsorted(places, np.arange(places[-1] + 1))
+        rows, stop = rows[: len(following)], rows[places[following]]
+        found[rows] = np.where(group[stop] == group[rows], time[stop], NEVER)
+    return found
+
+
+def _undone(events: _Events, lives: _Lives) -> tuple[Codes, Longs, Longs]:
+    count, removed = len(events.edge), lives.removed
+    until = _next_stop(events.edge, events.time, np.arange(count), events.tally == 0)
+    if removed.any():
+        by_removal = _next_stop(
+            np.concatenate([events.source, lives.vertex[removed]]),
+            np.concatenate([events.time, lives.time[removed]]),
+            np.concatenate([events.version, lives.version[removed]]),
+            np.arange(count + removed.sum()) >= count,
+        )
+        until = np.minimum(until, by_removal[:count])
+    undone = (until < NEVER) & (events.tally > 0)
+    return events.edge[undone], events.time[undone], until[undone]
+
+
+def _absences(lives: _Lives) -> tuple[Codes, Longs, Longs]:
+    until = _next_stop(lives.vertex, lives.time, lives.version, lives.revives)
+    return lives.vertex[lives.removed], lives.time[lives.removed], until[lives.removed]
