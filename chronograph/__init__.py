@@ -1,5 +1,8 @@
 """Live graphs that remember everything: each vertex is an actor, Kafka is its memory, DuckDB answers about its past."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
 from chronograph.graph import Graph, connect
 from chronograph.model.errors import (
     AlreadyRunning,
@@ -18,6 +21,20 @@ from chronograph.model.errors import (
 )
 from chronograph.model.types import Link, Message, Put, Remove, State, Unlink
 from chronograph.model.vertex import Edge, Vertex
+
+if TYPE_CHECKING:
+    from chronograph import algorithms
+else:
+
+    def __getattr__(name: str) -> object:
+        """`algorithms` needs numpy and Arrow, so it is imported on first use."""
+        if name == "algorithms":
+            return _import_module("chronograph.algorithms")
+        raise AttributeError(f"module 'chronograph' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "AlreadyRunning",
@@ -42,5 +59,6 @@ __all__ = [
     "Unreachable",
     "UnsafeTopics",
     "Vertex",
+    "algorithms",
     "connect",
 ]

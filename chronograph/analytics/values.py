@@ -3,6 +3,7 @@
 import heapq
 import reprlib
 from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, ValuesView
+from datetime import UTC
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,8 +12,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from chronograph.history.arrays import from_numpy
-from chronograph.model.errors import ChronographError, InvalidValue
-from chronograph.model.times import to_datetime
+from chronograph.history.display import ROWS_SHOWN, counted, html_table, optional
+from chronograph.model.errors import InvalidValue
 
 if TYPE_CHECKING:
     import pandas
@@ -21,7 +22,6 @@ V = TypeVar("V")
 Column = list[Any] | NDArray[Any] | pa.Array
 
 _ROWS_IN_REPR = 5
-_ROWS_IN_HTML = 10
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 100
 
@@ -65,7 +65,7 @@ class Values(Mapping[str, V]):
         return self._dict.keys()
 
     def values(self) -> ValuesView[V]:
-        return self._dict.values()
+        return _Column(self)
 
     def items(self) -> ItemsView[str, V]:
         return self._dict.items()
@@ -78,7 +78,7 @@ class Values(Mapping[str, V]):
         if n < 0:
             raise InvalidValue(f"top() needs a number of vertices, 0 or more, not {n}")
         column = self._columns[name]
-        if isinstance(column, np.ndarray) and 0 < n < len(column):
+        if isinstance(column, np.ndarray) and column.dtype.kind in "iuf" and 0 < n < len(column):
             rows = np.flatnonzero(column >= np.partition(column, -n)[-n])
         else:
             rows = np.arange(len(column))
@@ -88,12 +88,8 @@ class Values(Mapping[str, V]):
 
     def df(self) -> "pandas.DataFrame":
         """A pandas DataFrame with the column `id`, and one for the value or for each of its fields."""
-        try:
-            import pandas
-        except ImportError:
-            raise ChronographError("df() needs pandas: pip install 'chronograph[notebooks]'") from None
         columns = {"id": self._ids} | self._columns
-        frame = pandas.DataFrame(
+        frame = optional("pandas").DataFrame(
             {name: column.to_pandas() if isinstance(column, pa.Array) else column for name, column in columns.items()}
         )
         for name in filter(lambda name: _holds_times(columns[name]), columns):
@@ -106,18 +102,28 @@ class Values(Mapping[str, V]):
         return f"Values({{{', '.join(shown + more)}}})"
 
     def _repr_html_(self) -> str:
-        from chronograph.history.display import html_table
-
-        first = self._first(_ROWS_IN_HTML)
+        first = self._first(ROWS_SHOWN)
         rows = list(zip(*(_plain(column, first) for column in (self._ids, *self._columns.values())), strict=True))
-        return html_table(f"Values of {len(self):,} vertices", ["id", *self._columns], rows, len(self))
+        return html_table(counted(len(self), "vertex", "vertices"), ["id", *self._columns], rows, len(self))
 
     def _first(self, count: int) -> NDArray[Any]:
         return np.arange(min(count, len(self)))
 
-    def _pairs(self, rows: NDArray[Any] | None = None) -> Iterator[tuple[str, V]]:
+    def _each(self, rows: NDArray[Any] | None = None) -> Iterator[V]:
         columns = [_plain(column, rows) for column in self._columns.values()]
-        return zip(_plain(self._ids, rows), map(self._row, *columns) if self._row else columns[0], strict=True)
+        return map(self._row, *columns) if self._row else iter(columns[0])
+
+    def _pairs(self, rows: NDArray[Any] | None = None) -> Iterator[tuple[str, V]]:
+        return zip(_plain(self._ids, rows), self._each(rows), strict=True)
+
+
+class _Column(ValuesView[V]):
+    """Summing or counting the values need not touch the addresses."""
+
+    _mapping: Values[V]
+
+    def __iter__(self) -> Iterator[V]:
+        return self._mapping._each()
 
 
 def _holds_times(column: Column) -> bool:
@@ -129,6 +135,7 @@ def _plain(column: Column, rows: NDArray[Any] | None) -> list[Any]:
     if isinstance(column, list):
         return column if rows is None else [column[row] for row in rows.tolist()]
     if isinstance(column, np.ndarray):
-        part = column if rows is None else column[rows]
-        return list(map(to_datetime, part.view(np.int64).tolist())) if _holds_times(part) else list(part.tolist())
-    return list((column if rows is None else column.take(from_numpy(rows))).to_pylist())
+        items: list[Any] = (column if rows is None else column[rows]).tolist()
+        return [time and time.replace(tzinfo=UTC) for time in items] if _holds_times(column) else items
+    items = (column if rows is None else column.take(from_numpy(rows))).to_pylist()
+    return items
