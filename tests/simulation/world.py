@@ -39,6 +39,8 @@ LIMITS = {
     ("wire.parts.PART_BYTES",): (500, 1 << 20),
     ("wire.messages._PARCEL_BYTES",): (200, 1 << 20),
     ("runtime.checkpoints.LOGGED_MIN",): (500, 4000, 1 << 30),
+    # No step here kills its process, but crashes come so thick that one would be caught running alone at several.
+    ("runtime.guard._STRIKES",): (1 << 30,),
 }
 
 
