@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from html import escape
 from typing import TYPE_CHECKING, overload
 
 from chronograph.client.computing import Computing
 from chronograph.client.exporting import Exporting
+from chronograph.history.display import counted, html_table
 from chronograph.history.scope import Params, Scope
 from chronograph.history.selection import Names, Selection
 from chronograph.model.addresses import as_text
@@ -85,9 +85,8 @@ class View(Computing, Exporting):
         return f"<{self._title()}: {', '.join(f'{name} {value}' for name, value in self._bounds().items())}>"
 
     def _repr_html_(self) -> str:
-        facts = self._bounds() | {"vertices": f"{self.count_vertices():,}", "edges": f"{self.count_edges():,}"}
-        rows = "".join(f"<tr><th>{name}</th><td>{escape(value)}</td></tr>" for name, value in facts.items())
-        return f"<table><caption>{escape(self._title())}</caption>{rows}</table>"
+        facts = self._bounds() | {"vertices": self.count_vertices(), "edges": self.count_edges()}
+        return html_table(self._title(), list(facts), [list(facts.values())])
 
     def _title(self) -> str:
         return f"View of {self._scope.moment.cache.graph.name!r}"
@@ -129,7 +128,7 @@ class Windows(Sequence[View]):
 
     def __repr__(self) -> str:
         span = f" from {_iso(self._starts[0])}" if self._starts else ""
-        return f"<{len(self):,} window{'' if len(self) == 1 else 's'}{span}>"
+        return f"<{counted(len(self), 'window')}{span}>"
 
 
 def _names(given: str | Iterable[str] | None, what: str) -> Names:

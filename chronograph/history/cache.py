@@ -4,11 +4,14 @@ The log is the truth and the folder is a hint. A chain of segments is believed o
 byte for byte; a file is believed while it matches its checksum. All else is copied again.
 """
 
+import hashlib
 import threading
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Final, TypeVar
+
+import pyarrow as pa
 
 from chronograph.history import coding
 from chronograph.history.cut import Mark, Position
@@ -30,6 +33,9 @@ COPYING_BYTES: Final = 192 * MIB
 """All tails together, while copying."""
 RESTING_BYTES: Final = 8 * MIB
 """All tails together, between calls. Below this, snapshots write no file."""
+
+SHARED_LINKS_BYTES: Final = MIB
+"""Smaller `Links` are made again faster than anyone notices, and so get no file."""
 
 _ATTEMPTS = 8
 _LINKS_KEPT = 2
@@ -95,7 +101,7 @@ class Cache:
         with self._lock:
             links = self._links.pop(position.steps, None)
         if links is None:
-            links = self.read(position, coding.code).frozen()
+            links = Links.decode(self._encoded_links(position))
         with self._lock:
             self._links = dict([*self._links.items(), (position.steps, links)][-_LINKS_KEPT:])
         return links
@@ -108,6 +114,17 @@ class Cache:
                     with suppress(Damaged, LogDamaged, OSError):
                         shard.seal()
             self._closed = True
+
+    def _encoded_links(self, position: Position) -> bytes | pa.Buffer:
+        # The digests tell this log from a copy of it that has had another future.
+        identity = Links._fields, position.steps, [(mark.blocks, mark.digest) for mark in self.marks(position)]
+        key = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+        data = self._folder.recall(key)
+        if data is None:
+            data = self.read(position, coding.code).encode()
+            if len(data) >= SHARED_LINKS_BYTES:
+                self._folder.remember(key, data)
+        return data
 
     def _mending(self, attempt: Callable[[], T]) -> T:
         for _ in range(_ATTEMPTS - 1):

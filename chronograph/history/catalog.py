@@ -5,8 +5,6 @@ from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any, TypeVar
 
-import duckdb
-
 from chronograph.history import in_flight, kinds, narrowing, views
 from chronograph.history.cache import Cache
 from chronograph.history.cut import Position
@@ -90,6 +88,8 @@ def _words(query: str) -> str:
 
     Otherwise `where vertex = 'account/alice'` would pay for the view `account`.
     """
+    import duckdb
+
     if _TAKES_SQL_AS_TEXT.search(query):
         return query.lower()
     encoded, kept = query.encode(), [b""]

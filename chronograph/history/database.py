@@ -6,18 +6,19 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Sequence
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
-import duckdb
 import pyarrow as pa
-from duckdb.func import FunctionNullHandling
 
 from chronograph.history.files import HeldFile
 from chronograph.history.timeline import step_patch
 from chronograph.model.errors import InvalidValue
 from chronograph.wire import patches
 
-Cursor = duckdb.DuckDBPyConnection
+if TYPE_CHECKING:
+    import duckdb
+
+Cursor: TypeAlias = "duckdb.DuckDBPyConnection"
 
 _MEMORY_LIMIT = "CHRONOGRAPH_MEMORY_LIMIT"
 _TABLE_EVENTS = 'STRUCT(op VARCHAR, "table" VARCHAR, key VARCHAR, value VARCHAR)[]'
@@ -68,6 +69,9 @@ def _remove(folder: str, owner: int) -> None:
 
 
 def _connect(spill: str) -> Cursor:
+    import duckdb  # Views and algorithms need none of it.
+    from duckdb.func import FunctionNullHandling
+
     root = duckdb.connect(config={**_SETTINGS, "temp_directory": spill})
     root.execute("set global TimeZone = 'UTC'")
     if limit := os.environ.get(_MEMORY_LIMIT):

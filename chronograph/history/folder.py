@@ -27,6 +27,8 @@ from chronograph.history.segment import Manifest, Role, Segment
 _LAYOUT = "v1"
 _MANIFEST = re.compile(_LAYOUT + r"-[-0-9]+-([0-9a-f]{8})\.json")
 _ORPHAN_SECONDS = 3600
+_DERIVED = "derived"
+_DERIVED_KEPT = 4
 _read_manifest = msgspec.json.Decoder(Manifest).decode
 
 logger = logging.getLogger(__name__)
@@ -68,6 +70,25 @@ class Folder:
                 self.path = None
         return Segment(manifest, {role: HeldFile.anonymous(data) for role, data in contents.items()})
 
+    def recall(self, key: str) -> bytes | None:
+        """What `remember` was given, if it is still there and whole."""
+        for path in self._derived(f"{key}-*"):
+            with suppress(OSError):
+                data = path.read_bytes()
+                if path.name == _derived_name(key, data):
+                    return data
+            self._delete(path.name)
+        return None
+
+    def remember(self, key: str, data: pa.Buffer) -> None:
+        """Keep something that was worked out from the segments, if there is room. Only the latest few stay."""
+        if self.path is not None:
+            with suppress(OSError):
+                _make(self.path)
+                _place(self.path / _derived_name(key, data), data)
+                by_age = sorted(self._derived("*"), key=lambda path: path.stat().st_mtime_ns)
+                self._delete(*(path.name for path in by_age[:-_DERIVED_KEPT]))
+
     def discard(self, segment: Segment) -> None:
         if segment.name is not None:
             self._segments.pop(segment.name, None)
@@ -94,6 +115,11 @@ class Folder:
         except OSError:
             return []
 
+    def _derived(self, pattern: str) -> list[Path]:
+        with suppress(OSError):
+            return list(self.path.glob(f"{_DERIVED}-{pattern}")) if self.path else []
+        return []
+
     def _open(self, name: str) -> Segment | None:
         match = _MANIFEST.fullmatch(name)
         if self.path is None or not match:
@@ -106,8 +132,7 @@ class Folder:
         return None
 
     def _publish(self, path: Path, manifest: Manifest, contents: Mapping[Role, pa.Buffer]) -> Segment:
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        path.mkdir(0o700, exist_ok=True)
+        _make(path)
         for role, name in _file_names(manifest).items():
             _place(path / name, contents[role])
         data = msgspec.json.encode(manifest)
@@ -121,6 +146,15 @@ class Folder:
             with suppress(OSError):
                 if self.path:
                     (self.path / name).unlink()
+
+
+def _make(path: Path) -> None:
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    path.mkdir(0o700, exist_ok=True)
+
+
+def _derived_name(key: str, data: bytes | pa.Buffer) -> str:
+    return f"{_DERIVED}-{key}-{zlib.crc32(data):08x}"
 
 
 def _name(manifest: Manifest, checksum: int, suffix: str) -> str:

@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from chronograph.history.arrays import from_numpy, to_numpy
+
 Codes = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -42,10 +44,28 @@ class Links(NamedTuple):
     gone_until: Longs
     """Each removal, and the time of the step that next brought the vertex to life, or `NEVER`."""
 
-    def frozen(self) -> "Links":
-        """Every view of the snapshot hands out these arrays, so nobody may write to them."""
-        column: Any
-        for column in self:
-            if isinstance(column, np.ndarray):
-                column.flags.writeable = False
-        return self
+    def encode(self) -> pa.Buffer:
+        """As an Arrow stream of one row, with a list for each field."""
+        lists = [
+            pa.LargeListArray.from_arrays(
+                from_numpy(np.array([0, len(field)])), from_numpy(field) if isinstance(field, np.ndarray) else field
+            )
+            for field in self._replace(listed=self.listed.view(np.uint8))
+        ]
+        row, sink = pa.record_batch(lists, list(self._fields)), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, row.schema) as writer:
+            writer.write_batch(row)
+        return sink.getvalue()
+
+    @classmethod
+    def decode(cls, data: bytes | pa.Buffer) -> "Links":
+        """Without a copy, and read-only: every view of the snapshot hands out these same arrays."""
+        fields = [column.values for column in pa.ipc.open_stream(data).read_next_batch().columns]
+        links = cls._make(field if pa.types.is_string(field.type) else _read_only(field) for field in fields)
+        return links._replace(listed=links.listed.view(np.bool_))
+
+
+def _read_only(field: pa.Array) -> NDArray[Any]:
+    numbers = to_numpy(field)
+    numbers.flags.writeable = False
+    return numbers

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chronograph.history.arrays import to_numpy
-from chronograph.history.moment import Moment, listed
+from chronograph.history.display import listed
+from chronograph.history.moment import Moment
 from chronograph.history.selection import EVERYTHING, Selection
 from chronograph.history.topology import Arrays, Contacts, Topology
 from chronograph.model.addresses import check_text
