@@ -14,6 +14,7 @@ import duckdb
 import pytest
 
 from chronograph.history.archive import Archive
+from chronograph.history.scope import Scope
 from chronograph.model.errors import ChronographError
 from chronograph.model.types import Link
 
@@ -213,3 +214,17 @@ def test_a_long_copy_shows_progress_only_on_a_terminal(
     monkeypatch.setenv("TERM", "xterm")
     fill(world)
     assert ("Copying the history of world" in stream.getvalue()) == terminal
+
+
+def test_coded_links_are_shared_checked_and_few(stored: World, cache: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr("chronograph.history.cache.SHARED_LINKS_BYTES", 0)
+    for number in range(6):
+        assert Scope(stored.run(("puppet/a", Link(f"twin/{number}")))).topology.count_edges() == number + 1
+    files = list(cache.glob("*/derived-*"))
+    assert len(files) == 4
+    with monkeypatch.context() as patch:
+        patch.delattr("chronograph.history.coding.code")
+        assert Scope(stored.open().snapshot()).topology.count_edges() == 6
+    for file in files:
+        file.write_bytes(file.read_bytes().replace(b"twin/5", b"twin/6"))
+    assert Scope(stored.open().snapshot()).arrays().ids[-1].as_py() == "twin/5"

@@ -11,6 +11,8 @@ import pytest
 
 from chronograph.history.kinds import FOUND_COLUMNS_MAX
 from chronograph.history.moment import Moment
+from chronograph.history.scope import Scope
+from chronograph.history.selection import EVERYTHING
 from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue
 from chronograph.model.types import Link, Put, State
@@ -209,3 +211,20 @@ def test_duckdb_keeps_to_itself(world: World, monkeypatch: pytest.MonkeyPatch) -
     monkeypatch.setenv("CHRONOGRAPH_MEMORY_LIMIT", "plenty")
     with pytest.raises(InvalidValue, match="CHRONOGRAPH_MEMORY_LIMIT"):
         world.open().snapshot().sql("select 1")
+
+
+def test_a_history_several_times_the_memory_limit_answers(stored: World, monkeypatch: pytest.MonkeyPatch) -> None:
+    limit, vertices, steps, text = 64_000_000, 10_000, 4, "x" * 900
+    monkeypatch.setenv("CHRONOGRAPH_MEMORY_LIMIT", f"{limit}B")
+    for step in range(steps):
+        for number in range(vertices):
+            links = [["link", f"twin/{number}", label, {"text": f"{step}{text}"}] for label in "ab"]
+            stored.send(f"puppet/{number}", [["set", "text", f"{step}{text}"], *links], time_ms=steps - step)
+        stored.settle()
+    snapshot = stored.archive.snapshot()
+    shares = snapshot.cache.read(snapshot.position, lambda extent: extent.shares)
+    assert sum(segment.manifest.weight for share in shares for segment in share.segments) > 3 * limit
+    assert rows(snapshot, "select text[1], count(*) from puppet group by all") == [("3", vertices)]
+    by_text = "select (props ->> 'text')[1], sum(count) from edges group by all"
+    assert rows(snapshot, by_text) == [("3", 2 * vertices * steps)]
+    assert Scope(snapshot, EVERYTHING.as_of(2000)).sql(by_text).fetchall() == [("2", 4 * vertices)]

@@ -1,0 +1,1 @@
+"""Temporal analytics beside Raphtory. Run `python -m benchmarks.temporal`."""
