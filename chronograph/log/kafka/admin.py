@@ -36,14 +36,25 @@ class Admin:
         return patience(self._timeout)
 
     def _call(
-        self, doing: str, request: Callable[[float], Mapping[K, Future[Any]]], tolerated: Collection[int] = ()
+        self,
+        doing: str,
+        request: Callable[[float], Mapping[K, Future[Any]]],
+        tolerated: Collection[int] = (),
+        leaders_of: Collection[str] = (),
     ) -> dict[K, Any]:
-        """Make a request, again while the cluster is unsettled. Parts with a tolerated error are left out."""
+        """Make a request, again while the cluster is unsettled. Parts with a tolerated error are left out.
+
+        librdkafka would ask a topic's old leaders for minutes, so those in `leaders_of` are looked up for each retry.
+        """
         start, timeout = time.monotonic(), self.timeout
+        stale: Collection[str] = ()
         while True:
-            left = start + timeout - time.monotonic()
+            seconds = max(0.05, min(_TRY_SECONDS, start + timeout - time.monotonic()))
             try:
-                futures = request(max(0.05, min(_TRY_SECONDS, left)))
+                for topic in stale:
+                    self._admin.list_topics(topic, seconds)
+                stale = leaders_of
+                futures = request(seconds)
                 return {key: future.result() for key, future in futures.items() if not _failed(future, tolerated)}
             except KafkaException as failure:
                 self._admin.poll(0)  # Lets librdkafka say why.
@@ -148,7 +159,8 @@ class Admin:
                 ).items()
             }
 
-        found = self._call(f"looking up offsets in {partitions[0].topic}", request)
+        topics = {partition.topic for partition in partitions}
+        found = self._call(f"looking up offsets in {partitions[0].topic}", request, leaders_of=topics)
         return {place: Bounds(found[place, False].offset, found[place, True].offset) for place, end in found if end}
 
     def trim(self, place: Place, offset: int) -> None:
@@ -156,6 +168,7 @@ class Admin:
         self._call(
             f"deleting old records of {place[0]}",
             lambda seconds: self._admin.delete_records(partitions, request_timeout=seconds, operation_timeout=seconds),
+            leaders_of=place[:1],
         )
 
     def owners(self, group: str) -> dict[int, str] | None:

@@ -132,9 +132,9 @@ class Clients:
 
     def error(self, error: KafkaError, doing: str) -> LogError:
         if error.code() in _NO_ANSWER:
+            cause = f"{error.str()}; last seen: {self._trouble}" if self._trouble else error.str()
             return Unreachable(
-                f"no answer from {self.address} while {doing} ({self._trouble or error.str()}); "
-                "check the address, and that the brokers are up"
+                f"no answer from {self.address} while {doing} ({cause}); check the address, and that the brokers are up"
             )
         return LogError(f"{self.address} refused {doing}: {error.str()}")
 
