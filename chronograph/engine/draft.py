@@ -1,6 +1,7 @@
 """All that one shard has done in the current batch."""
 
 from collections import defaultdict, deque
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -9,12 +10,14 @@ from chronograph.wire.columns import lines
 from chronograph.wire.letters import DeadLetter
 from chronograph.wire.messages import Parcel, Row
 from chronograph.wire.records import Outgoing
-from chronograph.wire.steps import Change, Ledger, Progress, StepBlock, Turn
+from chronograph.wire.steps import SEPARATORS, Change, Ledger, Progress, StepBlock, Turn
+
+if TYPE_CHECKING:
+    from chronograph.wire.links import Links
 
 _encode = msgspec.json.Encoder().encode
 _VALUES = ("vertex", "version", "time", "sender", "cause", "source", "changes")
 _EDGE_VALUES = ("edge_step", "edge_target", "edge_label", "edge_count", "edge_time")
-_SEPARATORS = dict.fromkeys(_VALUES + _EDGE_VALUES, b",") | dict.fromkeys(("command", "state", "edge_props"), b",\n")
 
 
 class Draft(msgspec.Struct):
@@ -31,6 +34,9 @@ class Draft(msgspec.Struct):
     packed: int = 0
     pieces: defaultdict[str, list[bytes]] = msgspec.field(default_factory=lambda: defaultdict(list))
     """The packed steps, by column."""
+    links: list[bytes] = []
+    """The steps of bulk commands that came before all those."""
+    loads: dict[str, int] = {}
     turns: list[Turn] = []
     progress: Progress | None = None
 
@@ -68,7 +74,19 @@ class Draft(msgspec.Struct):
         self.rows, self.sources, self.versions, self.states = [], [], [], []
         self.edge_steps, self.edges, self.changes = [], [], []
 
+    def add_links(self, links: "Links") -> None:
+        """They stay packed unless other steps have come before them."""
+        self.pack()
+        if self.pieces:
+            for name, stretch in links.columns(self.packed).items():
+                self.pieces[name].append(stretch)
+        else:
+            self.links.append(msgspec.msgpack.encode(links))
+        self.packed += links.bulk.count
+
     def block(self, ledger: Ledger, batch: list[tuple[int, int]]) -> StepBlock:
         self.pack()
-        columns = {name: b"[%b]" % between.join(self.pieces.get(name, ())) for name, between in _SEPARATORS.items()}
-        return StepBlock(ledger=ledger, batch=batch, turns=self.turns, progress=self.progress, **columns)
+        columns = {name: b"[%b]" % between.join(self.pieces.get(name, ())) for name, between in SEPARATORS.items()}
+        return StepBlock(
+            ledger, batch, self.turns, progress=self.progress, links=self.links, loads=self.loads, **columns
+        )

@@ -3,12 +3,16 @@
 import struct
 from collections import Counter
 from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from chronograph.model import values
 from chronograph.model.times import to_datetime
 from chronograph.model.vertex import Edge
+
+if TYPE_CHECKING:
+    from chronograph.engine.shelf import Shelf
 
 NO_PROPS = b"{}"
 _HEAD = struct.Struct("<Qq")
@@ -71,6 +75,16 @@ class EdgeSet(msgspec.Struct, gc=False):
         """Add edges that are new, as a checkpoint holds them."""
         self.labels.setdefault(label, {}).update(edges)
         self.size += len(edges)
+
+
+class Shelved(msgspec.Struct, gc=False):
+    """Stands for the `EdgeSet` of a vertex whose edges were all loaded in bulk, and which no step has needed yet."""
+
+    shelf: "Shelf"
+    number: int
+
+    def copy(self) -> EdgeSet:
+        return self.shelf.edges(self.number)
 
 
 _NO_EDGES = EdgeSet()

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from chronograph.engine.edges import Packed
+from chronograph.engine.edges import Packed, Shelved
 from chronograph.engine.store import Cell, Store
 from chronograph.engine.timers import Timer
 from chronograph.wire.steps import Ledger, Progress, Seen
@@ -20,6 +20,7 @@ _ENTRY_BYTES = 32
 
 class _Page(msgspec.Struct):
     head: tuple[Ledger, Progress | None] | None = None
+    loads: dict[str, int] = {}
     cells: list[tuple[str, str, int, bytes | None]] = []
     timers: list[Timer] = []
     edges: list[tuple[str, str, dict[str, Packed]]] = []
@@ -56,6 +57,7 @@ def pages(store: Store) -> Iterator[bytes]:
     """The first page must be taken between two batches, and so must each later one."""
     pager = _Pager()
     pager.page.head = store.ledger, store.progress
+    pager.page.loads = store.loads
     addresses, seen = list(store.cells), store.seen.copy()
     yield pager.turn()
     for address in addresses:
@@ -67,7 +69,8 @@ def pages(store: Store) -> Iterator[bytes]:
             pager.page.timers += timers
             pager.size += sum(_ENTRY_BYTES + len(timer.message) for timer in timers)
         if (extras := cell.extras) is not None:
-            groups = ("edges", extras.edges.labels if extras.edges else {}), ("tables", extras.tables or {})
+            edges = extras.edges.copy() if isinstance(extras.edges, Shelved) else extras.edges
+            groups = ("edges", edges.labels if edges else {}), ("tables", extras.tables or {})
             copies = [(field, name, entries.copy()) for field, group in groups for name, entries in group.items()]
             for field, name, entries in copies:
                 yield from pager.spread(field, address, name, entries)
@@ -86,6 +89,7 @@ def load(store: Store, data: bytes) -> None:
     page = _read_page(data)
     if page.head is not None:
         store.ledger, store.progress = page.head
+    store.loads |= page.loads
     for address, behavior, version, state in page.cells:
         cell = store.cells[address] = Cell(store.definition.find(behavior), version)
         if state is not None:

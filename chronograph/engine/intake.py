@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import repeat
 from operator import contains
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 import msgspec
 
@@ -14,6 +14,9 @@ from chronograph.model.times import MICROS_MAX
 from chronograph.wire.commands import Unreadable, read_command
 from chronograph.wire.messages import Row
 from chronograph.wire.records import Record, partition_of
+
+if TYPE_CHECKING:
+    from chronograph.engine.bulk import BulkRun
 
 _CAUSE: Final = 4
 
@@ -47,7 +50,15 @@ class Reject(msgspec.Struct):
     end: int
 
 
-def read_records(records: Sequence[Record], store: Store) -> Iterator[Commands | Marker | Reject]:
+class Load(msgspec.Struct):
+    """A bulk command. It is read when its turn comes."""
+
+    record: Record
+    end: int
+    run: "BulkRun | None" = None
+
+
+def read_records(records: Sequence[Record], store: Store) -> Iterator[Commands | Marker | Reject | Load]:
     """Sort out consecutive records of one partition."""
     if plain := _read_plain(records, store):
         yield plain
@@ -57,10 +68,12 @@ def read_records(records: Sequence[Record], store: Store) -> Iterator[Commands |
         offset = record.offset()
         try:
             row = read_command(record)
-            if not isinstance(row, int):
+            if isinstance(row, tuple):
                 boxes[partition_of(row[0].encode(), len(store.ledger.sent))].append(row)
                 continue
-            item: Marker | Reject = Marker(row, record.value(), offset + 1)
+            item: Marker | Reject | Load = (
+                Load(record, offset + 1) if row is None else Marker(row, record.value(), offset + 1)
+            )
         except Unreadable as error:
             item = Reject(error, record, offset + 1)
         if boxes:

@@ -8,12 +8,12 @@ from chronograph.engine.builtins import answer_get
 from chronograph.engine.clock import Clock
 from chronograph.engine.draft import Draft
 from chronograph.engine.inbox import Inbox
-from chronograph.engine.intake import Commands, Marker, Reject, read_records
+from chronograph.engine.intake import Commands, Load, Marker, Reject, read_records
 from chronograph.engine.stepper import Stepper
 from chronograph.engine.store import Store
 from chronograph.engine.timers import as_row
 from chronograph.model.errors import InvalidValue
-from chronograph.wire.commands import REPLY, json_error
+from chronograph.wire.commands import REPLY, Unreadable, json_error
 from chronograph.wire.messages import CONTROL, Parcel, Row
 from chronograph.wire.records import Record, header
 from chronograph.wire.steps import Turn
@@ -34,7 +34,7 @@ class Shard:
         self.inbox = Inbox(store.ledger)
         self.unread: deque[Sequence[Record]] = deque()
         """Records of `commands`, a turn's worth each. They are read only when their turn comes, while still cached."""
-        self._intake: deque[Commands | Marker | Reject] = deque()
+        self._intake: deque[Commands | Marker | Reject | Load] = deque()
         self.draft = Draft()
         self.report_due = False
         self.screen: Screen | None = None
@@ -64,6 +64,8 @@ class Shard:
                 item = item.split(own[handled][4])
             count = max(1, item.size)
             self._post({shard: rows for shard, rows in item.boxes.items() if shard != self.index}, epoch)
+        elif isinstance(item, Load):
+            return self._run_load(item)
         elif isinstance(item, Marker):
             if item.graph == self._uuid:  # Commands copied from another graph bring its markers along.
                 ledger.closed = max(ledger.closed, item.epoch)
@@ -76,6 +78,32 @@ class Shard:
         ledger.commands = item.end
         self.draft.moved = True
         return count
+
+    def _run_load(self, item: Load) -> int:
+        from chronograph.engine.bulk import BulkRun  # numpy is slow to import.
+
+        try:
+            run = item.run = item.run or BulkRun(item.record, self.store)
+        except Unreadable as error:
+            self._intake.appendleft(Reject(error, item.record, item.end))
+            return 1
+        count, epoch = 0, self.ledger.closed + 1
+        # A screen looks for a step that kills the process, and only the graph's own code can be one.
+        if (self.screen is None or not self.store.definition.behaviors) and run.as_columns(self.draft):
+            count = run.bulk.count
+            self._count_steps(count, max(self._clock.wall(), self.ledger.clock + 1), epoch)
+            self._stepper.vertex._room -= len(item.record.value() or b"")
+        elif not run.done:
+            count, boxes = run.as_rows(
+                TURN_ROWS, lambda rows: self._turn(rows, [self.index] * len(rows), epoch, 0), self.draft
+            )
+            self._post(boxes, epoch)
+        if run.done:
+            self.ledger.commands = item.end
+        else:
+            self._intake.appendleft(item)
+        self.draft.moved = True
+        return max(1, count)
 
     def run_timers(self) -> int:
         """Take one turn at the timers that are due, and return how many there were."""
@@ -120,13 +148,16 @@ class Shard:
         before = draft.steps
         handled, boxes = self._stepper.run(self.store, draft, rows, sources)
         if steps := draft.steps - before:
-            draft.turns.append(Turn(steps, clock, epoch))
-            ledger.steps += steps
-            ledger.clock = clock + steps - 1
+            self._count_steps(steps, clock, epoch)
         draft.moved = True
         draft.pack(unless_under=TURN_ROWS // 4)
         self._post(boxes, epoch)
         return handled
+
+    def _count_steps(self, steps: int, clock: int, epoch: int) -> None:
+        self.draft.turns.append(Turn(steps, clock, epoch))
+        self.ledger.steps += steps
+        self.ledger.clock = clock + steps - 1
 
     def _post(self, boxes: Mapping[int, list[Row]], epoch: int) -> None:
         ledger = self.ledger

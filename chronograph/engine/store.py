@@ -4,10 +4,11 @@ A live step and a restore change it through the same methods, so they cannot dis
 """
 
 from collections import defaultdict
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from chronograph.engine.edges import EdgeEvent, EdgeSet
+from chronograph.engine.edges import EdgeEvent, EdgeSet, Shelved
 from chronograph.engine.timers import Timer, Timers
 from chronograph.model.addresses import kind_of
 from chronograph.model.behavior import Behavior
@@ -17,16 +18,24 @@ from chronograph.wire import patches
 from chronograph.wire.columns import split_lines
 from chronograph.wire.steps import NO_COPY, REMOVED, SMALL_STATE_BYTES, Change, Ledger, Progress, Seen, StepBlock
 
+if TYPE_CHECKING:
+    from chronograph.engine.shelf import Shelf
+
 _NAMES_MAX = 1 << 15
 
 
 class Extras(msgspec.Struct, gc=False):
     """What most vertices lack. A vertex with a large state always has it."""
 
-    edges: EdgeSet | None = None
+    edges: EdgeSet | Shelved | None = None
     tables: dict[str, dict[str, bytes]] | None = None
     credit: int = 0
     """Bytes of patches that may still be logged before the next copy of a large state."""
+
+    def open_edges(self) -> EdgeSet | None:
+        if isinstance(self.edges, Shelved):
+            self.edges = self.edges.copy()
+        return self.edges
 
 
 class Cell(msgspec.Struct, gc=False):
@@ -53,6 +62,9 @@ class Store:
         self.seen: dict[tuple[str, str], Seen] = {}
         self.ledger = Ledger(sent=[0] * partitions, handled=[0] * partitions)
         self.progress: Progress | None = None
+        self.loads: dict[str, int] = {}
+        """How many rows of each load it has taken."""
+        self.shelf: Shelf | None = None
         self._sweep_at = 1024
         self._names: dict[str, str] = {}
         self._unapplied: defaultdict[str, list[bytes]] = defaultdict(list)
@@ -69,9 +81,8 @@ class Store:
 
     def edges_of(self, cell: Cell) -> EdgeSet:
         extras = cell.more()
-        if extras.edges is None:
-            extras.edges = EdgeSet()
-        return extras.edges
+        edges = extras.edges = extras.open_edges() or EdgeSet()
+        return edges
 
     def table_of(self, cell: Cell, name: str) -> dict[str, bytes]:
         extras = cell.more()
@@ -124,6 +135,7 @@ class Store:
         A checkpoint is copied while steps go on, so it may hold a vertex's step already. That step is skipped.
         """
         decode = msgspec.json.decode
+        packed = sum(map(self._fold_links, block.links))
         changes = {change.step: change for change in block.read_changes()}
         edges: defaultdict[int, list[EdgeEvent]] = defaultdict(list)
         columns = map(decode, (block.edge_target, block.edge_label, block.edge_count, block.edge_time))
@@ -132,7 +144,7 @@ class Store:
             edges[step].append(event)
         cells, unapplied = self.cells, self._unapplied
         steps = zip(decode(block.vertex), decode(block.version), split_lines(block.state), strict=True)
-        for step, (address, version, state) in enumerate(steps):
+        for step, (address, version, state) in enumerate(steps, packed):
             cell = cells.get(address) or self.add_cell(address)
             change = changes.get(step)
             if version <= cell.version:
@@ -154,6 +166,16 @@ class Store:
                 unapplied[address].append(bytes(change.patch))
         self.ledger = block.ledger
         self.progress = block.progress or self.progress
+        self.loads |= block.loads
+
+    def _fold_links(self, data: bytes) -> int:
+        from chronograph.engine import linking  # numpy is slow to import.
+        from chronograph.wire.links import read_links
+
+        links = read_links(data)
+        for address in linking.fold(links, self):
+            self._unapplied.pop(address, None)
+        return links.bulk.count
 
     def end_fold(self) -> None:
         """Apply the patches that no later copy made needless, decoding each large state once."""

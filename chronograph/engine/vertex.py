@@ -110,7 +110,7 @@ class LiveVertex(Vertex[Any]):
         effects = self._more()
         if effects.edges is None:
             extras = self._cell.extras
-            effects.edges = EdgeDraft(extras.edges if extras else None)
+            effects.edges = EdgeDraft(extras.open_edges() if extras else None)
         return effects.edges
 
     @property

@@ -31,8 +31,8 @@ class _Note(msgspec.Struct, omit_defaults=True):
 
 
 def _mark(row: Row) -> int:
-    """Target, sender and cause name a row for good, whatever order it is handled in."""
-    digest = hashlib.blake2b(f"{row[4]} {row[3]!r} {row[0]}".encode(), digest_size=6)
+    """Names a row for good, whatever order it is handled in. The rows of a bulk command share their cause."""
+    digest = hashlib.blake2b(f"{row[4]} {row[2]} {row[3]!r} {row[0]}".encode(), digest_size=6)
     digest.update(row[1])
     return int.from_bytes(digest.digest())
 

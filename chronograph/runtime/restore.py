@@ -40,7 +40,10 @@ def restore(
     for shard in shards:
         if replicas[shard].offset > ends[shard]:
             raise out_of_range((topic, shard), replicas[shard].offset, Bounds(0, ends[shard]))
-    streams = {shard: BlockStream(replicas[shard].store.ledger.blocks, replicas[shard].offset) for shard in shards}
+    streams = {
+        shard: BlockStream(replicas[shard].store.ledger.blocks, replicas[shard].offset, unpack=False)
+        for shard in shards
+    }
     ranges = {(topic, shard): (replicas[shard].offset, ends[shard]) for shard in shards}
     report_at = time.monotonic() + _REPORT_SECONDS
     for records in scan(graph.log, ranges, patience=float("inf")):

@@ -22,6 +22,8 @@ REPLY: Final = PREFIX + "reply"
 SENDER: Final = PREFIX + "sender"
 CLOSE: Final = PREFIX + "close"
 """Marks no command, but the end of all epochs up to that number. The value is the graph's UUID."""
+BULK: Final = "bulk"
+"""In the header `OP`: the value holds many commands. See `wire.bulk`."""
 
 OPS: Final = ("put", "link", "unlink", "remove", "spawn", "get")
 
@@ -83,8 +85,8 @@ def own_headers(record: Record) -> dict[str, bytes]:
     }
 
 
-def read_command(record: Record) -> Row | int:
-    """A record as a row, or the number of the epoch that it closes.
+def read_command(record: Record) -> Row | int | None:
+    """A record as a row, the number of the epoch that it closes, or None for a bulk command.
 
     Whether the value is valid JSON shows when its vertex decodes it, so that it is parsed only once.
     """
@@ -92,6 +94,8 @@ def read_command(record: Record) -> Row | int:
         headers = {name: _text(value, f"the header {name}") for name, value in own_headers(record).items()}
         if CLOSE in headers:
             return _number(headers[CLOSE], CLOSE)
+        if headers.get(OP) == BULK:
+            return None
         target = _target(record.key(), headers.pop(KIND, None))
         time = parse_time(headers.pop(TIME)) if TIME in headers else check_micros(record.timestamp()[1] * 1000)
         options = _options(headers) if headers else None

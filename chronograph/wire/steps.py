@@ -21,6 +21,13 @@ REMOVED: Final = b"false"
 SMALL_STATE_BYTES: Final = 1024
 """A step that leaves a state of at most this size always logs a copy of it."""
 
+SEPARATORS: Final = (
+    dict.fromkeys(("vertex", "version", "time", "sender", "cause", "source", "changes"), b",")
+    | dict.fromkeys(("edge_step", "edge_target", "edge_label", "edge_count", "edge_time"), b",")
+    | dict.fromkeys(("command", "state", "edge_props"), b",\n")
+)
+"""What stands between the values of each column."""
+
 
 class Ledger(msgspec.Struct):
     """A shard's counters. Those in its last block say where the next owner goes on."""
@@ -132,6 +139,9 @@ class StepBlock(msgspec.Struct):
     edge_props: bytes
     changes: bytes
     progress: Progress | None
+    links: list[bytes] = []
+    """The block's first steps, packed. The columns lack them until `unpacked`."""
+    loads: dict[str, int] = {}
 
     @property
     def count(self) -> int:
@@ -139,6 +149,23 @@ class StepBlock(msgspec.Struct):
 
     def read_changes(self) -> list[Change]:
         return _read_changes(self.changes)
+
+    def unpacked(self) -> "StepBlock":
+        """With every step in the columns."""
+        if not self.links:
+            return self
+        from chronograph.wire.links import read_links  # numpy is slow to import.
+
+        stretches, first = [], 0
+        for links in map(read_links, self.links):
+            stretches.append(links.columns(first))
+            first += links.bulk.count
+        stretches.append({name: getattr(self, name)[1:-1] for name in SEPARATORS})
+        columns = {
+            name: b"[%b]" % between.join([stretch[name] for stretch in stretches if stretch[name]])
+            for name, between in SEPARATORS.items()
+        }
+        return msgspec.structs.replace(self, links=[], **columns)
 
     def encode(self) -> bytes:
         fields = msgspec.structs.asdict(self)
@@ -163,6 +190,7 @@ _PARSED = {
     "batch": msgspec.json.Decoder(list[tuple[int, int]]).decode,
     "turns": msgspec.json.Decoder(list[Turn]).decode,
     "progress": msgspec.json.Decoder(Progress | None).decode,
+    "loads": msgspec.json.Decoder(dict[str, int]).decode,
 }
 
 
@@ -172,7 +200,8 @@ class BlockStream:
     `blocks` and `offset` say where the last whole block ended, and so where a later stream can start.
     """
 
-    def __init__(self, blocks: int = 0, offset: int = 0) -> None:
+    def __init__(self, blocks: int = 0, offset: int = 0, *, unpack: bool = True) -> None:
+        self._unpack = unpack
         self.blocks = blocks
         self.offset = offset
         self._joiner = Joiner()
@@ -189,10 +218,10 @@ class BlockStream:
             )
         self.blocks += 1
         self.offset = record.offset() + 1
-        return block
+        return block.unpacked() if self._unpack else block
 
 
 def step_epochs(block: StepBlock) -> Iterator[int]:
-    """The epoch of each step."""
-    for turn in block.turns:
+    """The epoch of each step in the columns. Packed links are a turn each."""
+    for turn in block.turns[len(block.links) :]:
         yield from [turn.epoch] * turn.count

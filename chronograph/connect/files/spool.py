@@ -1,0 +1,85 @@
+"""Checked rows, kept aside until all are checked: in memory, and past a limit in a temporary file."""
+
+import hashlib
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from chronograph.connect.files.arrays import contents, flat
+from chronograph.connect.files.source import PIECE_BYTES
+from chronograph.model.errors import ChronographError
+from chronograph.model.times import MICROS_MAX, MICROS_MIN
+from chronograph.wire.arrays import from_numpy, to_numpy
+
+_MEMORY_BYTES = 4 * PIECE_BYTES
+
+
+class Spool:
+    """Tables in numbered slices."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self._slices: defaultdict[int, list[pa.Table | tuple[int, int]]] = defaultdict(list)
+        self._held = 0
+        self._file = tempfile.SpooledTemporaryFile(1)  # noqa: SIM115
+
+    def add(self, table: pa.Table, number: int = 0) -> None:
+        self.rows += len(table)
+        self._held += table.nbytes
+        if self._held <= _MEMORY_BYTES:
+            self._slices[number].append(table)
+            return
+        try:
+            start = self._file.seek(0, 2)
+            with pa.ipc.new_stream(self._file, table.schema) as writer:
+                writer.write_table(table)
+        except OSError as error:
+            raise ChronographError(
+                f"cannot keep the rows in {tempfile.gettempdir()}: {error}; free some space, or set TMPDIR"
+            ) from None
+        self._slices[number].append((start, self._file.tell() - start))
+
+    def tables(self, number: int = 0) -> Iterator[pa.Table]:
+        for entry in self._slices.get(number, ()):
+            if isinstance(entry, tuple):
+                self._file.seek(entry[0])
+                entry = pa.ipc.open_stream(self._file.read(entry[1])).read_all()
+            yield entry
+
+    def add_by_time(self, table: pa.Table, start: int, length: int) -> None:
+        """Put each row into the slice of its time, in the order that they came."""
+        numbers = (to_numpy(table["time"]) - start) // length
+        order = np.argsort(numbers, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+            self.add(table.take(from_numpy(rows)), int(numbers[rows[0]]))
+
+    def close(self) -> None:
+        self._slices.clear()
+        self._file.close()
+
+
+class Summary:
+    """The span of the rows' times, and a fingerprint that depends on the rows alone, not on how they were stored."""
+
+    def __init__(self) -> None:
+        self.earliest, self.latest = MICROS_MAX, MICROS_MIN
+        self._hashes: defaultdict[tuple[str, bool], hashlib._Hash] = defaultdict(hashlib.sha256)
+
+    def add(self, table: pa.Table) -> None:
+        for name, column in zip(table.column_names, map(flat, table.columns), strict=True):
+            if name == "time":
+                times = to_numpy(column)
+                self.earliest, self.latest = min(self.earliest, int(times.min())), max(self.latest, int(times.max()))
+                self._hashes[name, False].update(times.data)
+            else:
+                self._hashes[name, False].update(contents(column))
+                lengths = to_numpy(pc.binary_length(column))
+                self._hashes[name, True].update((lengths if name == "body" else lengths.astype("<u2")).data)
+
+    def fingerprint(self, settings: bytes) -> str:
+        parts = [self._hashes[key].digest() for key in sorted(self._hashes)]
+        return hashlib.sha256(b"".join([*parts, settings])).hexdigest()[:32]
