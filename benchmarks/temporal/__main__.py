@@ -71,7 +71,8 @@ class System:
     def _run(self, task: str) -> Run:
         edges, output = self._edges, self._folder / "result.json"
         command = [*self._command, task, edges.path, self._folder / "store", str(edges.first), str(edges.last), output]
-        variables = os.environ | {"CHRONOGRAPH_CACHE": str(self._folder / "cache")}
+        # An installed package has its bytecode, so a checkout must be allowed to keep its own.
+        variables = os.environ | {"CHRONOGRAPH_CACHE": str(self._folder / "cache"), "PYTHONDONTWRITEBYTECODE": ""}
         done = subprocess.run(command, cwd=_ROOT, env=variables, capture_output=True, text=True)
         if done.returncode:
             raise BenchmarkError(f"{self._folder.name} failed at {task}:\n{done.stderr[-3000:]}")
