@@ -5,7 +5,7 @@ import reprlib
 from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, ValuesView
 from datetime import UTC
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pandas
 
 V = TypeVar("V")
-Column = list[Any] | NDArray[Any] | pa.Array
+Column: TypeAlias = list[Any] | NDArray[Any] | pa.Array
 
 _ROWS_IN_REPR = 5
 _brief = reprlib.Repr()
@@ -137,5 +137,4 @@ def _plain(column: Column, rows: NDArray[Any] | None) -> list[Any]:
     if isinstance(column, np.ndarray):
         items: list[Any] = (column if rows is None else column[rows]).tolist()
         return [time and time.replace(tzinfo=UTC) for time in items] if _holds_times(column) else items
-    items = (column if rows is None else column.take(from_numpy(rows))).to_pylist()
-    return items
+    return cast("list[Any]", (column if rows is None else column.take(from_numpy(rows))).to_pylist())

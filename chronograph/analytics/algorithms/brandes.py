@@ -34,7 +34,8 @@ def betweenness(
     """
     from scipy.sparse.csgraph import dijkstra
 
-    check_count("samples", samples, 1)
+    if samples is not None:
+        check_count("samples", samples, 1)
     check_count("seed", seed)
     graph = arrays_of(x, weight, positive=True)
     rows = simple(graph, directed=directed)

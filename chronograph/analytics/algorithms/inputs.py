@@ -49,8 +49,8 @@ def number_of(ids: pa.Array, address: str) -> int:
     return number
 
 
-def check_count(name: str, value: int | None, least: int = 0) -> None:
-    if value is not None and not (isinstance(value, Integral) and value >= least):
+def check_count(name: str, value: object, least: int = 0) -> None:
+    if not (isinstance(value, Integral) and int(value) >= least):
         raise InvalidValue(f"{name} must be a whole number, {least} or more, not {reprlib.repr(value)}")
 
 

@@ -77,7 +77,8 @@ def hits(
 
 
 def _check_stop(iterations: int | None, tolerance: float) -> None:
-    check_count("iterations", iterations)
+    if iterations is not None:
+        check_count("iterations", iterations)
     check_between("tolerance", tolerance, 0, 1)
 
 

@@ -15,9 +15,9 @@ from chronograph.analytics.values import Values
 from chronograph.history.progress import Bar
 from chronograph.history.topology import Arrays
 
-_WEDGES = 1 << 16
+_WEDGES_AT_ONCE = 1 << 15
 _TABLE_BYTES = 1 << 23
-_ROWS_MIN = 64
+_TABLE_ROWS_MIN = 64
 
 
 def triangles(x: Viewed) -> Values[int]:
@@ -55,43 +55,45 @@ class _Upward:
         if directed:
             starts = run_starts(keys)
             keys, self._ways = keys[starts], np.diff(starts, append=len(keys)).astype(np.uint8)
-        self.low, self.high = unpack(keys)
+        self.low, self.high = (half.astype(np.int32) for half in unpack(keys))
         self._start = offsets(np.bincount(self.low, minlength=size))
 
     def opposite(self) -> Vector:
         """For each rank, the number of edges among its neighbours."""
-        size, start, low, high, ways = self._size, self._start, self.low, self.high, self._ways
-        # A wedge is a `first` edge, to its middle, and any later edge of the same row.
+        size, start, low, high = self._size, self._start, self.low, self.high
+        # A wedge is a `first` edge, to its middle, and any `later` edge of the same row.
         later = start[1:].take(low) - np.arange(1, len(low) + 1)
         first = np.flatnonzero(later)
-        middle, first = unpack(np.sort(pack(high[first], first)))
-        later, found = later[first], np.zeros(size, np.int64)
+        middle, first = unpack(np.sort(pack(high.take(first), first)))
+        later, found = later.take(first), np.zeros(size, np.int64)
         wedges = offsets(later)
-        # Closing edges are looked up in a table that holds a row for each of a few middles at a time.
-        table, begin = np.zeros(max(_TABLE_BYTES, _ROWS_MIN * size), np.uint8), 0
+        table, begin = np.zeros(max(_TABLE_BYTES, _TABLE_ROWS_MIN * size), np.uint8), 0
         with closing(Bar("Triangles", int(wedges[-1]))) as bar:
             while begin < len(first):
-                base = int(middle[begin])
-                width = size - base
-                end = min(middle.searchsorted(base + len(table) // width), wedges.searchsorted(wedges[begin] + _WEDGES))
-                part = slice(begin, min(int(end), len(first)))
-                rows = slice(start[base], start[middle[part.stop - 1] + 1])
-                cells = (low[rows] - base) * width - base + high[rows]
-                table[cells] = 1 if ways is None else ways[rows]
-                second = spans(first[part] + 1, later[part])
-                top = high.take(second)
-                third = table.take(np.repeat((middle[part] - base) * width - base, later[part]) + top)
-                table[cells] = 0
-
-                groups = wedges[part] - wedges[begin]
-                at_low = at_middle = np.add.reduceat(third, groups, dtype=np.int64)
-                at_top = closed = third != 0
-                if ways is not None:
-                    at_middle = np.add.reduceat(closed * ways.take(second), groups, dtype=np.int64)
-                    at_top = closed * np.repeat(ways[first[part]], later[part])
-                np.add.at(found, low[first[part]], at_low)
-                np.add.at(found, middle[part], at_middle)
-                np.add.at(found, top, at_top.astype(np.int64))
-                begin = part.stop
+                fitting = middle.searchsorted(middle[begin] + len(table) // (size - middle[begin]))
+                end = min(int(fitting), int(wedges.searchsorted(wedges[begin] + _WEDGES_AT_ONCE)))
+                self._close(first[begin:end], middle[begin:end], later[begin:end], table, found)
+                begin = end
                 bar.show(int(wedges[begin]))
         return found
+
+    def _close(self, first: Vector, middle: Vector, later: Vector, table: Vector, found: Vector) -> None:
+        """Add the triangles among these wedges to `found`. `table` lends a dense row of edges to each middle."""
+        low, high, ways, base = self.low, self.high, self._ways, middle[0]
+        width, edges = self._size - base, slice(self._start[base], self._start[middle[-1] + 1])
+        cells = (low[edges] - base) * width - base + high[edges]
+        table[cells] = 1 if ways is None else ways[edges]
+        second = spans(first + 1, later)
+        top = high.take(second)
+        third = table.take(np.repeat((middle - base) * width - base, later) + top)
+        table[cells] = 0
+
+        groups, closed = offsets(later)[:-1], np.flatnonzero(third != 0)
+        at_low = at_middle = np.add.reduceat(third, groups, dtype=np.int64)
+        at_top: Vector | int = 1
+        if ways is not None:
+            at_middle = np.add.reduceat((third != 0) * ways.take(second), groups, dtype=np.int64)
+            at_top = np.repeat(ways.take(first), later).take(closed).astype(np.int64)
+        np.add.at(found, low.take(first), at_low)
+        np.add.at(found, middle, at_middle)
+        np.add.at(found, top.take(closed), at_top)
