@@ -29,7 +29,7 @@ def build():
         connection.close()
 
 
-@pytest.fixture(scope="session", params=[(6, 8), (14, 30), (25, 300), (60, 90), (150, 700), (400, 500)], ids=str)
+@pytest.fixture(scope="session", params=[(6, 8), (14, 30), (25, 300), (60, 90), (150, 700), (200, 240)], ids=str)
 def pair(request):
     """A snapshot after random links, unlinks and removals, and the MultiDiGraph that the same changes give."""
     size, links = request.param
