@@ -1,6 +1,6 @@
 """What MapReduce and Pregel cost for each vertex and message, and what a shift saves over a cold run.
 
-    python -m benchmarks.computing [--vertices 20000] [--degree 5] [--tolerance 1e-4]
+    python -m benchmarks.computing [--vertices 10000] [--degree 5] [--tolerance 1e-4]
 
 The graph is random and in memory. The change replaces 1% of its edges. Times include reading the graph.
 """
@@ -137,7 +137,7 @@ def cold_and_shifted(name: str, before: Snapshot, after: Snapshot, compute: Any,
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--vertices", type=int, default=20_000)
+    parser.add_argument("--vertices", type=int, default=10_000)
     parser.add_argument("--degree", type=int, default=5)
     parser.add_argument("--tolerance", type=float, default=1e-4)
     options = parser.parse_args()

@@ -1,6 +1,6 @@
 """A vertex as MapReduce and Pregel show it. Its state and edges rest as JSON until the user's function reads them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Final
 
 import msgspec
@@ -64,7 +64,7 @@ _decode_edges = msgspec.json.Decoder(list[Edge]).decode
 _decode_ends = msgspec.json.Decoder(list[_End]).decode
 
 
-class Edges(Sequence[Edge]):
+class Edges(Collection[Edge]):
     """Outgoing edges, by target and label. `len(edges)` and `target in edges` take constant time."""
 
     __slots__ = ("_decoded", "_json", "_size", "_targets")
@@ -96,7 +96,7 @@ class Edges(Sequence[Edge]):
     def __iter__(self) -> Iterator[Edge]:
         return iter(self._decoded or self._list())
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: int) -> Edge:
         return self._list()[index]
 
     def __contains__(self, target: object) -> bool:

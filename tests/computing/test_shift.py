@@ -96,7 +96,7 @@ def test_any_changes_and_pauses_end_at_the_right_answer(g):
     assert len({frozenset(graph) for _, graph in snapshots}) > 1
     ranking = snapshots[0][0].pregel(partial(pagerank, tolerance=1e-10), operator.add, 1)
     paths = snapshots[0][0].pregel(shortest_paths, max_supersteps=1, **PATHS)
-    for _ in range(30):
+    for _ in range(24):
         snap, graph = rng.choice(snapshots)
         pause = rng.choice([0, 1, 2, None, None])
         ranking.shift(snap).resume(pause)

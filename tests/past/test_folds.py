@@ -15,7 +15,7 @@ def collect(*arguments):
 
 @pytest.mark.parametrize("fold", ["fold_events", "fold_commands"])
 def test_a_kind_folds_as_each_of_its_vertices_does(world, eager, monkeypatch, fold):
-    monkeypatch.setattr("chronograph.history.folds._BATCH_ROWS", 5)
+    monkeypatch.setattr("chronograph.history.streaming._BATCH_ROWS", 5)
     rng = random.Random(0)
     sends = [(rng.choice([*PUPPETS, "twin/a"]), script(rng)) for _ in range(100)]
     snapshot = world.run(*sends, ("puppet/failed", [["fail"]]), ("puppet0/a", cg.Put({})))

@@ -14,28 +14,31 @@ from chronograph.history.tail import Tail
 from chronograph.runtime import chore
 from tests.history.world import START, Pay
 from tests.support.bank import Deposit, bank
-from tests.support.workers import ROOT, eventually, owners
+from tests.support.workers import ROOT, eventually
 
 SECOND = 10**6
 
 
-def committed_ends(world):
-    return [end for _, end in world.log.bounds(world.graph.places(world.graph.topics.events), committed=True).values()]
+def ends_of(world):
+    return list(world.ends(world.graph.topics.events).values())
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(6))
 def test_the_tail_finds_the_position_that_the_whole_history_gives(make_world, monkeypatch, seed):
     monkeypatch.setattr("chronograph.wire.parts.PART_BYTES", 350 if seed % 2 else 10**6)
-    rng, world = random.Random(seed), make_world(workers=2)
+    rng, world, commits = random.Random(seed), make_world(workers=2), []
     accounts = [f"account/{n}" for n in range(12)]
     for _ in range(25):
         world.send(rng.choice(accounts), Pay(1, tuple(rng.choices(accounts, k=4))))
         world.batch(rng.randrange(2))
         world.now += 10_000
-    for _ in range(8):
-        ends = world.ends(world.graph.topics.events)
-        world.log.veils = {place: max(0, end - rng.randrange(6)) for place, end in ends.items()}
-        reader, looked = world.open(), Tail(world.graph, committed_ends(world))
+        commits.append(ends_of(world))
+    for commit in commits[10:]:
+        # Some partitions do not show that commit yet, and the second look at each catches more or less of the next.
+        committed = [max(0, end - rng.randrange(6)) for end in commit]
+        ends = [min(last, end + rng.randrange(8)) for end, last in zip(commit, commits[-1], strict=True)]
+        world.log.veils = dict(zip(world.graph.places(world.graph.topics.events), ends, strict=True))
+        reader, looked = world.open(), Tail(world.graph, committed, ends)
         for at in (rng.randrange(START + 50_000, world.now) // 1000, world.now):
             assert looked.position(at) == reader.snapshot(at=at).position
         assert not any(looked.position(START // 1000 - 1).steps)
@@ -51,7 +54,7 @@ def test_a_late_look_reads_few_blocks(make_world, monkeypatch):
         world.now += 5000
     decoded, decode = [], tail.StepBlock.decode
     monkeypatch.setattr(tail.StepBlock, "decode", lambda data: decoded.append(1) or decode(data))
-    assert sum(Tail(world.graph, committed_ends(world)).position(moments[99]).steps) == 100
+    assert sum(Tail(world.graph, ends_of(world), ends_of(world)).position(moments[99]).steps) == 100
     assert len(decoded) < 30
 
 
@@ -100,13 +103,15 @@ def test_only_the_owner_of_shard_0_saves_and_a_successor_goes_on_kafka(kafka, wo
     monkeypatch.setattr(Schedule, "save", lambda self, due: savers.append(self._graph) or save(self, due))
     with graph.connect(kafka.url) as g:
         runners = [workers.thread(graph, kafka.url) for _ in range(2)]
-        eventually(lambda: len(owners(g)) == 2)
+        eventually(lambda: all(runner._runner.running and len(runner._runner._replicas) == 1 for runner in runners))
         g.ask("account/a", Deposit(1))
         eventually(g.snapshots)
         savers.clear()
         eventually(lambda: len(savers) > 3)
         (leader,) = set(savers)
-        next(runner for runner in runners if runner._runner._graph is leader).stop(30)
+        (owner,) = (runner for runner in runners if 0 in runner._runner._replicas)
+        assert owner._runner._graph is leader
+        owner.stop(30)
         eventually(lambda: savers[-1] is not leader)
         g.ask("account/a", Deposit(1))
         eventually(lambda: g.snapshots()[-1].steps == 2)

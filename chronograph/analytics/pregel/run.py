@@ -104,28 +104,31 @@ class Run:
         self._topology.begin()
         active, step.next = step.next, []
         active.sort(key=_rank)
-        inboxes: list[Any] = [vertex._mail for vertex in active]
+        inboxes: list[Any] = [vertex._mail for vertex in reversed(active)]
         for vertex in active:
             vertex._mail = None
-            vertex._halted = False
         self._last = active
         self.calls += len(active)
         self.messages += sum(map(len, inboxes))
-        where = "combine(a, b)"
-        try:
-            if combine is not None:
-                for vertex, messages in zip(active, inboxes, strict=True):  # noqa: B007 (the note names it)
-                    if len(messages) > 1:
-                        messages[:] = (reduce(combine, messages),)
-            where = "compute(v, messages)"
-            for vertex, messages in zip(active, inboxes, strict=True):
+        # Freeing each inbox as it is read offsets the new ones, so the garbage collector seldom starts.
+        take = inboxes.pop
+        for vertex in active:
+            messages = take()
+            if combine is not None and len(messages) > 1:
+                try:
+                    messages = [reduce(combine, messages)]
+                except Exception as error:
+                    error.add_note(f"in combine(a, b), for the vertex {vertex.id} in superstep {step.number}")
+                    raise
+            vertex._halted = False
+            try:
                 compute(vertex, messages)
-                if not vertex._halted and vertex._mail is None:
-                    vertex._mail = []
-                    step.next.append(vertex)
-        except Exception as error:
-            error.add_note(f"in {where}, for the vertex {vertex.id} in superstep {step.number}")
-            raise
+            except Exception as error:
+                error.add_note(f"in compute(v, messages), for the vertex {vertex.id} in superstep {step.number}")
+                raise
+            if not vertex._halted and vertex._mail is None:
+                vertex._mail = []
+                step.next.append(vertex)
         self._aggregate()
         self._topology.commit()
         step.number += 1
