@@ -100,8 +100,9 @@ class Edges(Collection[Edge]):
         return self._list()[index]
 
     def __contains__(self, target: object) -> bool:
-        if not isinstance(target, str):
-            return target in self._list()
+        return self.reach(target) if isinstance(target, str) else target in self._list()
+
+    def reach(self, target: str) -> bool:
         if self._targets is None:
             self._targets = set(self.targets())
         return target in self._targets

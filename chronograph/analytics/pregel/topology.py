@@ -66,7 +66,7 @@ class Topology:
                 for target in vertex.edges.targets():
                     self._sources[target].append(vertex.id)
         found = map(self.vertices.get, dict.fromkeys(self._sources.get(address, ())))
-        return [vertex for vertex in found if vertex is not None and address in vertex.edges]
+        return [vertex for vertex in found if vertex is not None and vertex.edges.reach(address)]
 
     def forget_sources(self) -> None:
         self._sources = None
