@@ -1,15 +1,17 @@
 """`cg.Graph`: a definition, and the ways to run it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from chronograph.log import urls
 from chronograph.model.definition import Definition
+from chronograph.model.times import duration_micros
 
 if TYPE_CHECKING:
     import faust
 
     from chronograph.client.connection import Connection
+    from chronograph.log.stored import StoredGraph
 
 
 class Graph(Definition):
@@ -46,6 +48,13 @@ class Graph(Definition):
         from chronograph.runtime.worker import attach
 
         attach(self, app, kafka)
+
+    def chores(self, stored: "StoredGraph") -> Mapping[str, Callable[[], float]]:
+        if self.snapshot_every is None:
+            return {}
+        from chronograph.history.periodic import Schedule
+
+        return {"save a periodic snapshot": Schedule(stored, duration_micros(self.snapshot_every), self.snapshots_kept)}
 
 
 def connect(

@@ -1,36 +1,22 @@
 """Prints rows as a table or as JSON lines."""
 
-import re
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from decimal import Decimal
 from itertools import chain, islice
 from typing import Any
 
 import msgspec
 
+from chronograph.history.display import as_json, as_text, printable
+
+__all__ = ["as_json", "note", "printable", "show", "show_fields", "show_relation"]
+
 _MEASURED_ROWS = 1000
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-_encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
-
-
-def as_json(value: Any) -> str:
-    return _encode(value).decode()
-
-
-def printable(text: str) -> str:
-    """Users' text stays text: it cannot break a line or steer the terminal."""
-    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}" if match[0] != "\n" else "\\n", text)
 
 
 def _cell(value: Any) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, datetime):
-        return value.isoformat(" ").replace("+00:00", "Z")
-    structured = isinstance(value, dict | list | bool | msgspec.Raw | msgspec.Struct)
-    return printable(as_json(value) if structured else str(value))
+    return printable(as_text(value))
 
 
 def show(columns: Sequence[str], rows: Iterable[Sequence[Any]], json: bool = False) -> None:

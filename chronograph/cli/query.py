@@ -80,5 +80,5 @@ def history(
         steps = g.history(address) if at is None else snapshot_at(g, at).history(address)
         if not steps:
             output.note(f"{output.printable(address)} has taken no step.")
-        fields = ["version", "recorded_at", "time", "sender", "op", "command", "patch", "error"]
-        output.show_fields([*fields, "origin", "state"] if json else fields, steps[-last:] if last else steps, json)
+        fields = [*steps.columns, "origin", "state"] if json else steps.columns
+        output.show_fields(fields, steps[-last:] if last else steps, json)

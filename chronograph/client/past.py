@@ -4,6 +4,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from chronograph.client.base import Base
+from chronograph.history import saved
+from chronograph.history.trace import STEPS_MAX, Trace
 from chronograph.model.addresses import check_address
 from chronograph.model.times import Time, to_micros
 
@@ -25,6 +27,20 @@ class Past(Base):
                 raise TypeError("pass a saved snapshot's name or at=, not both")
             return Snapshot(session.archive.saved(name))
         return Snapshot(session.archive.snapshot(session.replies.floor, None if at is None else to_micros(at)))
+
+    def snapshots(self) -> saved.SavedSnapshots:
+        """The snapshots that have a name, the oldest first."""
+        return saved.SavedSnapshots(self._open().graph)
+
+    def delete_snapshot(self, name: str) -> None:
+        """Free a name. The history stays, and so do snapshots that are already open."""
+        graph = self._open().graph
+        saved.find(graph, name)
+        saved.delete(graph, [name])
+
+    def trace(self, address: str, version: int | None = None, *, limit: int | None = STEPS_MAX) -> Trace:
+        """What led to one step, by default the vertex's latest, and what it has led to so far."""
+        return self.snapshot().trace(address, version, limit=limit)
 
     def history(self, address: str) -> "History":
         """Every step of one vertex."""

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import msgspec
-
-from chronograph.history import cut
+from chronograph.history import cut, saved
 from chronograph.history.cache import Cache
+from chronograph.history.catalog import Catalog
 from chronograph.history.cut import Mark, Position
 from chronograph.history.database import Database
-from chronograph.history.moment import SAVED, Moment, listed
+from chronograph.history.moment import Moment
 from chronograph.history.steps import History
 from chronograph.log.stored import KINDS, StoredGraph
 from chronograph.model.definition import Definition
@@ -43,16 +42,11 @@ class Archive:
 
     def saved(self, name: str) -> Moment:
         self._cache.require_open()
-        entries = self._graph.entries()
-        if SAVED + name not in entries:
-            names = sorted(key.removeprefix(SAVED) for key in entries if key.startswith(SAVED))
-            hint = f"it has {listed(names)}" if names else "it has none: save one with g.snapshot().save(name)"
-            raise NotFound(f"{self._graph.name!r} has no snapshot named {name!r}; {hint}")
-        return self._snapshot(msgspec.convert(entries[SAVED + name], Position), entries)
+        return self._snapshot(saved.find(self._graph, name), self._graph.entries())
 
     def history(self, address: str, floor: Sequence[int] = ()) -> History:
         self._graph.require_same()
-        return Moment(self._cache, self._database, self._position(floor, None), None, {}).history(address)
+        return self._moment(self._position(floor, None), {}).history(address)
 
     def close(self) -> None:
         """Snapshots go on answering from what is copied, for as long as they need nothing more from the log."""
@@ -61,7 +55,11 @@ class Archive:
 
     def _snapshot(self, position: Position, entries: dict[str, Any]) -> Moment:
         schemas = entries.get(KINDS, {}) | (self._definition.schemas() if self._definition else {})
-        return Moment(self._cache, self._database, position, self._definition, schemas)
+        return self._moment(position, schemas)
+
+    def _moment(self, position: Position, schemas: dict[str, Any]) -> Moment:
+        catalog = Catalog(self._cache, self._database, position, schemas)
+        return Moment(self._cache, self._database, catalog, position, self._definition)
 
     def _position(self, floor: Sequence[int], at: int | None) -> Position:
         log = self._cache.log

@@ -43,6 +43,12 @@ class Mark(msgspec.Struct, array_like=True, gc=False):
         """A shard before its first block."""
         return cls(0, 0, 0, [0] * shards, [0] * shards, [0] * shards, [], 0, 0, 0, 0)
 
+    @classmethod
+    def alone(cls, block: StepBlock, start: int, offset: int) -> "Mark":
+        """The mark of a block whose forerunners were not read. It lacks their `needs`, and a digest."""
+        mark = cls.origin(len(block.ledger.sent)).after(block, start, offset, 0)
+        return msgspec.structs.replace(mark, steps=block.ledger.steps, clock=block.ledger.clock)
+
     def after(self, block: StepBlock, start: int, offset: int, digest: int) -> "Mark":
         """The mark of the next block."""
         needs = self.needs.copy()
@@ -104,10 +110,19 @@ def until(marks: Sequence[Mark], last: Mark, micros: int) -> tuple[int, int]:
 
     A step's clock is above its cause's, so cutting every shard at one clock leaves a consistent cut consistent.
     """
-    limit = micros * 1000 + 999
+    limit = last_clock(micros)
     if last.clock <= limit:
         return last.steps, last.offset
     index = bisect_right(marks, limit, 1, last.blocks + 1, key=lambda mark: mark.clock)
-    before, straddling = marks[index - 1], marks[index]
-    inside = sum(min(count, max(0, limit - clock + 1)) for count, clock in straddling.turns)
-    return before.steps + inside, (straddling if inside else before).offset
+    return inside(marks[index - 1], marks[index], micros)
+
+
+def inside(before: Mark, straddling: Mark, micros: int) -> tuple[int, int]:
+    """As `until`, given the first block that ends after that microsecond and the one before it."""
+    steps = sum(min(count, max(0, last_clock(micros) - clock + 1)) for count, clock in straddling.turns)
+    return before.steps + steps, (straddling if steps else before).offset
+
+
+def last_clock(micros: int) -> int:
+    """The last nanosecond of a microsecond."""
+    return micros * 1000 + 999

@@ -2,6 +2,8 @@
 
 import html
 import importlib
+import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import islice
@@ -13,12 +15,24 @@ from chronograph.model.errors import ChronographError
 
 ROWS_SHOWN: Final = 20
 _CELL_CHARACTERS = 200
+_LISTED_MAX = 30
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """As in "1 step" and "2,000 steps"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _LISTED_MAX:,} more" if len(names) > _LISTED_MAX else ""
+    return ", ".join(map(repr, names[:_LISTED_MAX])) + more
+
+
+def printable(text: str) -> str:
+    """Users' text stays text: it cannot break a line or steer the terminal."""
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}" if match[0] != "\n" else "\\n", text)
 
 
 def as_json(value: Any) -> str:
@@ -52,7 +66,7 @@ def html_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]
 
 def _cell(tag: str, value: Any) -> str:
     side = "right" if type(value) in (int, float) else "left"
-    return f'<{tag} style="text-align:{side};white-space:pre-wrap">{html.escape(clipped(value))}</{tag}>'
+    return f'<{tag} style="text-align:{side};white-space:pre-wrap">{html.escape(printable(clipped(value)))}</{tag}>'
 
 
 def optional(module: str) -> Any:
@@ -65,3 +79,23 @@ def optional(module: str) -> Any:
 
 def data_frame(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Any:
     return optional("pandas").DataFrame(list(rows), columns=list(columns))
+
+
+class Tabular(ABC):
+    """A result that is also a table."""
+
+    columns: Sequence[str]
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def rows(self) -> Iterable[Sequence[Any]]:
+        """The values of `columns`, worked out a row at a time."""
+
+    def df(self) -> Any:
+        """As a pandas DataFrame."""
+        return data_frame(self.columns, self.rows())
+
+    def _repr_html_(self) -> str:
+        return html_table(repr(self)[1:-1], self.columns, self.rows(), len(self))

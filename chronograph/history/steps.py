@@ -1,13 +1,15 @@
 """One vertex's history: its steps, and folds over them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar, overload
 
 import pyarrow as pa
 
+from chronograph.history.display import Tabular, counted
 from chronograph.history.timeline import COLUMNS, Timeline
 from chronograph.model import values
 from chronograph.model.times import to_datetime
@@ -56,8 +58,10 @@ class Step:
         return self._history._timeline.document(self._index)
 
 
-class History(Sequence[Step]):
+class History(Sequence[Step], Tabular):
     """A vertex's steps in order, the failed ones too."""
+
+    columns = ("version", "recorded_at", "time", "sender", "op", "command", "patch", "error")
 
     def __init__(self, address: str, rows: pa.Table, commands_topic: str) -> None:
         self.address = address
@@ -89,7 +93,10 @@ class History(Sequence[Step]):
             yield from reversed(list(self._steps(start, _SLICE_STEPS)))
 
     def __repr__(self) -> str:
-        return f"<History of {self.address!r}: {len(self):,} step{'' if len(self) == 1 else 's'}>"
+        return f"<History of {self.address!r}: {counted(len(self), 'step')}>"
+
+    def rows(self) -> Iterator[tuple[Any, ...]]:
+        return map(attrgetter(*self.columns), self)
 
     def fold_events(self, f: Callable[[Any, Any, T], T], initial: T) -> T:
         """Call `f(old, new, acc)` for each step that succeeded, with the states before and after it.
@@ -97,18 +104,12 @@ class History(Sequence[Step]):
         A state is None where the vertex is not alive. A large table in it is a read-only mapping, not a dict, so that
         a step costs what it changed.
         """
-        document = self._timeline.document
-        for index, error in enumerate(self._rows["error"].to_pylist()):
-            if error is None:
-                initial = f(document(index - 1, views=True), document(index, views=True), initial)
-        return initial
+        return fold_documents(self._timeline, self._rows["error"].to_pylist(), f, initial)
 
     def fold_commands(self, f: Callable[[Any, T], T], initial: T) -> T:
         """Call `f(command, acc)` for each step that succeeded, with its message as plain JSON."""
-        for step in self:
-            if step.error is None:
-                initial = f(step.command, initial)
-        return initial
+        steps = zip(self._rows["error"].to_pylist(), self._rows["command"].to_pylist(), strict=True)
+        return fold_messages(steps, f, initial)
 
     @cached_property
     def _timeline(self) -> Timeline:
@@ -125,3 +126,19 @@ class History(Sequence[Step]):
             yield Step(
                 version, recorded_at, time, sender, None if origin else cause, origin, op, message, error, self, index
             )
+
+
+def fold_documents(timeline: Timeline, errors: Iterable[str | None], f: Callable[[Any, Any, T], T], acc: T) -> T:
+    document = timeline.document
+    for index, error in enumerate(errors):
+        if error is None:
+            acc = f(document(index - 1, views=True), document(index, views=True), acc)
+    return acc
+
+
+def fold_messages(steps: Iterable[tuple[str | None, str]], f: Callable[[Any, T], T], acc: T) -> T:
+    """Each step is its error and its message as JSON."""
+    for error, message in steps:
+        if error is None:
+            acc = f(values.decode(message.encode()), acc)
+    return acc

@@ -2,6 +2,7 @@
 
 import threading
 import uuid
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -16,6 +17,8 @@ from chronograph.wire.topics import Topics
 _IDENTITY = "identity"
 KINDS = "kinds"
 """The entry that maps each kind to the JSON Schema of its state, or to None. A graph that never had code lacks it."""
+SAVED = "snapshot/"
+"""Starts the key of a saved snapshot."""
 
 
 class Identity(msgspec.Struct):
@@ -58,7 +61,7 @@ class StoredGraph:
         self._incarnation = incarnation
 
     def entries(self) -> dict[str, Any]:
-        """The current entries of `meta`. The last write of a key counts, except for the identity."""
+        """The current entries of `meta`. The last write of a key counts, but a snapshot stays until it is deleted."""
         place = self.topics.meta, 0
         with self._lock:
             self.require_same()
@@ -72,14 +75,20 @@ class StoredGraph:
                     self._entries.setdefault(key, value)  # Of two that create a graph at once, the first wins.
                 elif value is None:
                     self._entries.pop(key, None)
+                elif key.startswith(SAVED):
+                    self._entries.setdefault(key, value)  # So a name never changes its meaning under a reader.
                 else:
                     self._entries[key] = value
             self._position = end
             return dict(self._entries)
 
     def put(self, key: str, value: Any) -> None:
-        """Set an entry of `meta` to a JSON value, or delete it with None."""
+        """Set an entry of `meta` to a JSON value."""
         self.log.write([Outgoing(self.topics.meta, 0, msgspec.json.encode(value), key.encode())])
+
+    def delete(self, keys: Sequence[str]) -> None:
+        if keys:
+            self.log.write([Outgoing(self.topics.meta, 0, b"null", key.encode()) for key in keys])
 
     def publish_kinds(self, schemas: dict[str, Any]) -> None:
         """Record the kinds of the code that runs the graph. Kinds that it no longer has keep their last schema."""

@@ -1,31 +1,42 @@
 """A graph's plain definition: its name, options and behaviours."""
 
 import re
-from collections.abc import Callable
-from datetime import datetime
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any, TypeVar, overload
 
 import msgspec
 
 from chronograph.model.behavior import Behavior, absent, from_function
-from chronograph.model.errors import DefinitionError
+from chronograph.model.errors import DefinitionError, InvalidValue
 from chronograph.model.limits import MIB, PARTITIONS_MAX
+from chronograph.model.times import duration_micros
 
 F = TypeVar("F", bound=Callable[..., object])
 
 VIEW_NAMES = ("vertices", "edges", "events", "edge_events", "in_flight")
 """SQL has a view for each kind beside these, and ignores letter case."""
 
+_PERIOD_MICROS_MIN = 10_000
+
 
 class Definition:
     def __init__(
-        self, name: str, partitions: int = 8, *, step_timeout: float = 10.0, step_memory: int = 2048 * MIB
+        self,
+        name: str,
+        partitions: int = 8,
+        *,
+        step_timeout: float = 10.0,
+        step_memory: int = 2048 * MIB,
+        snapshot_every: timedelta | float | None = None,
+        snapshots_kept: int | None = None,
     ) -> None:
         """Define a graph.
 
         `partitions` counts only when the graph is created. A step that runs for `step_timeout` seconds, or grows the
-        process by `step_memory` bytes, is interrupted.
+        process by `step_memory` bytes, is interrupted. With `snapshot_every`, a timedelta or seconds, whatever runs the
+        graph saves a snapshot that often, and deletes all but the latest `snapshots_kept` of those.
         """
         if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}", name):
             raise DefinitionError(
@@ -36,6 +47,12 @@ class Definition:
             raise DefinitionError(f"partitions must be a whole number from 1 to {PARTITIONS_MAX}, not {partitions!r}")
         if step_timeout <= 0 or step_memory <= 0:
             raise DefinitionError("step_timeout and step_memory must be above 0")
+        if snapshots_kept is not None and (type(snapshots_kept) is not int or snapshots_kept < 1):
+            raise DefinitionError(f"snapshots_kept must be a whole number from 1, or None, not {snapshots_kept!r}")
+        if snapshots_kept is not None and snapshot_every is None:
+            raise DefinitionError("snapshots_kept bounds the periodic snapshots, so it needs snapshot_every")
+        self.snapshot_every = None if snapshot_every is None else _period(snapshot_every)
+        self.snapshots_kept = snapshots_kept
         self.name = name
         self.partitions = partitions
         self.step_timeout = step_timeout
@@ -78,6 +95,10 @@ class Definition:
             name: _schema(behavior.state_type) if behavior.typed else None for name, behavior in self.behaviors.items()
         }
 
+    def chores(self, stored: Any) -> Mapping[str, Callable[[], float]]:
+        """Recurring work on the stored graph, by what it does. It comes from layers that the runtime cannot import."""
+        return {}
+
     def _known(self) -> str:
         return ", ".join(map(repr, self.behaviors)) or "none"
 
@@ -99,6 +120,16 @@ class Definition:
                     "rename it"
                 )
             columns[field.lower()] = field
+
+
+def _period(every: timedelta | float) -> timedelta:
+    try:
+        micros = duration_micros(every)
+    except InvalidValue as error:
+        raise DefinitionError(f"snapshot_every: {error}") from None
+    if micros < _PERIOD_MICROS_MIN or isinstance(every, bool):
+        raise DefinitionError(f"snapshot_every must be at least {_PERIOD_MICROS_MIN / 1e6} seconds, not {every!r}")
+    return timedelta(microseconds=micros)
 
 
 def _schema(state_type: Any) -> dict[str, Any]:

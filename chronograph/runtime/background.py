@@ -10,6 +10,7 @@ from chronograph.engine.clock import Clock
 from chronograph.engine.stepper import Stepper
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
+from chronograph.runtime.chore import Chore
 from chronograph.runtime.runner import Runner
 from chronograph.runtime.tenure import Host
 from chronograph.runtime.watchdog import Watchdog
@@ -36,13 +37,16 @@ class Background:
         self._watchdog = Watchdog(definition)
         self._committer = ThreadPoolExecutor(1, "chronograph-commit")
         self._stopping = threading.Event()
-        host = Host(Clock(time.time_ns, time.monotonic), self._execute, self._committer, has_code)
+        leading = threading.Event()
+        host = Host(Clock(time.time_ns, time.monotonic), self._execute, self._committer, has_code, leading)
         self._runner = Runner(graph, definition, host)
         try:
             self._runner.join()
         except BaseException:
             self._runner.abandon()
             raise
+        self._chores = [Chore(what, work, leading) for what, work in definition.chores(graph).items()]
+        self._chore_timeout = graph.log.timeout
         self._thread = threading.Thread(target=self._run, name="chronograph-runner", daemon=True)
         self._thread.start()
 
@@ -68,6 +72,8 @@ class Background:
         finally:
             self._watchdog.close()
             self._committer.shutdown(wait=False)
+            for chore in self._chores:
+                chore.stop(self._chore_timeout)
 
     def stop(self, timeout: float) -> None:
         """Commit the batch under way and leave."""

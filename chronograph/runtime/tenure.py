@@ -1,6 +1,7 @@
 """One assignment's worth of running: feed the engine, run a batch, commit it."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import suppress
@@ -34,6 +35,8 @@ class Host(NamedTuple):
     committer: Executor
     """Commits one batch while the next is run."""
     has_code: bool = True
+    leading: threading.Event | None = None
+    """Kept set while shard 0 runs here."""
 
 
 class Tenure:
@@ -67,6 +70,8 @@ class Tenure:
         inner |= {(topics.messages, shard): ledger.messages for shard, ledger in ledgers.items()}
         self._commands = log.reader({(topics.commands, shard): ledger.commands for shard, ledger in ledgers.items()})
         self._inner = log.reader(inner)
+        if host.leading and 0 in replicas:
+            host.leading.set()
 
     def turn(self) -> None:
         """Run and commit one batch, or wait briefly for something to do."""
@@ -157,6 +162,8 @@ class Tenure:
         self._guard.stop()
 
     def close(self) -> None:
+        if self._host.leading:
+            self._host.leading.clear()
         self.let_commit_end()
         self._commands.close()
         self._inner.close()

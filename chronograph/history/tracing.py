@@ -1,0 +1,172 @@
+"""Finds a trace in a fixed number of scans, however long or wide it is.
+
+All that a command causes inherits its event time. So one scan for that time finds every candidate, one join turns them
+into pairs of numbers, the walk follows those in memory, and a last scan fetches the steps that it met. Only a timer
+starts a new time; a walk that meets one is made again, among the times of all timers.
+"""
+
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from chronograph.history import in_flight, views
+from chronograph.history.arrays import from_numpy, strings, to_numpy
+from chronograph.history.cut import Mark
+from chronograph.history.database import Cursor
+from chronograph.history.extent import Extent
+from chronograph.history.steps import Origin
+from chronograph.history.trace import Trace, Traced
+from chronograph.model import values
+from chronograph.model.addresses import check_address
+from chronograph.model.errors import InvalidValue, NotFound
+from chronograph.model.limits import PARTITIONS_MAX
+from chronograph.model.times import to_datetime
+
+if TYPE_CHECKING:
+    from chronograph.history.moment import Moment
+
+_NUMBER = f"(step * {PARTITIONS_MAX} + shard)"
+"""Tells a step from all others of the graph."""
+_TIMERS = f"(from {views.STEPS} where op = 'timer')"
+_TIMER_TIMES = f"""
+    select time from {_TIMERS}
+    union select setter.time from {views.STEPS} setter
+    semi join {_TIMERS} timer on setter.vertex = timer.sender and setter.version = timer.cause
+"""
+
+
+def trace(moment: "Moment", address: str, version: int | None, limit: int | None) -> Trace:
+    check_address(address)
+    if version is not None and not isinstance(version, int | np.integer):
+        raise InvalidValue(f"a version is a whole number from 1, not {version!r}")
+    if limit is not None and not (isinstance(limit, int) and limit >= 0):
+        raise InvalidValue(f"limit must be a whole number from 0, or None, not {limit!r}")
+    # A snapshot of a past moment ends before its blocks do. Their later steps handled what it has in flight.
+    marks = moment.cache.marks(moment.position)
+    whole = msgspec.structs.replace(moment.position, steps=tuple(mark.steps for mark in marks))
+    start, time = moment.cache.read(moment.position, lambda extent: _locate(extent, address, version))
+    found = moment.cache.read(whole, lambda extent: _search(moment, extent, start, time, limit))
+    room = None if limit is None else limit + 1 + len(found.causes) - len(found)
+    senders = {(traced.vertex, traced.version): traced for depth, traced in found.walk() if depth >= 0}
+    for count, message in enumerate(_unhandled(moment, marks, senders)):
+        if count == room:
+            found.more_effects = True
+            break
+        senders[message.sender or "", message.sender_version].effects.append(message)
+    return found
+
+
+def _locate(extent: Extent, address: str, version: int | None) -> tuple[int, int]:
+    """A step's number and its event time."""
+    steps = next(extent.steps_of([address], ["shard", "step", "vertex", "time"]))
+    index = (len(steps) if version is None else version) - 1
+    if not 0 <= index < len(steps):
+        taken = f"its versions run from 1 to {len(steps):,}" if len(steps) else "it has taken no step"
+        raise NotFound(f"{address!r} has no {'step to trace' if version is None else f'version {version}'}; {taken}")
+    return steps["step"][index].as_py() * PARTITIONS_MAX + steps["shard"][index].as_py(), steps["time"][index].value
+
+
+class _Walk(NamedTuple):
+    """Steps by their numbers."""
+
+    causes: list[int]
+    effects: dict[int, int]
+    """Each one's cause, the nearest first."""
+    more_causes: bool
+    more_effects: bool
+
+
+class _Links:
+    """Which step caused which, among those that meet a condition."""
+
+    def __init__(self, cursor: Cursor, condition: str, inside: str) -> None:
+        # Timers and letters sent again are never in flight, so those beyond the snapshot are no effects in it.
+        links = cursor.sql(f"""
+            with family as materialized (
+                select {_NUMBER} as number, vertex, version, sender, cause, recorded_at,
+                    op is not distinct from 'timer' as timer, {inside} as inside
+                from {views.STEPS}
+                where ({condition}) and ({inside} or coalesce(op, '') not in ('timer', 'resent'))
+            )
+            select coalesce(parent.number, -1) as parent, child.number as child, child.timer
+            from (from family where sender is not null) child
+            left join (from family where inside) parent
+                on parent.vertex = child.sender and parent.version = child.cause
+            order by 1, child.recorded_at, 2
+        """).to_arrow_table()
+        self._parents, self._children = to_numpy(links["parent"]), to_numpy(links["child"])
+        self._timers = self._children[to_numpy(links["timer"])]
+        self._by_child = np.argsort(self._children)
+
+    def walk(self, start: int, limit: int | None) -> _Walk:
+        up, down = self._up(start), self._down(start)
+        causes, effects = list(islice(up, limit)), dict(islice(down, limit))
+        return _Walk(causes, effects, next(up, None) is not None, next(down, None) is not None)
+
+    def has_timer(self, steps: list[int]) -> bool:
+        return bool(np.isin(steps, self._timers).any())
+
+    def _up(self, step: int) -> Iterator[int]:
+        children = self._children[self._by_child]
+        while (at := children.searchsorted(step)) < len(children) and children[at] == step:
+            if (step := int(self._parents[self._by_child[at]])) < 0:
+                return
+            yield step
+
+    def _down(self, start: int) -> Iterator[tuple[int, int]]:
+        waiting = deque([start])
+        while waiting:
+            step = waiting.popleft()
+            for child in map(int, self._children[slice(*self._parents.searchsorted((step, step + 1)))]):
+                waiting.append(child)
+                yield child, step
+
+
+def _search(moment: "Moment", extent: Extent, start: int, time: int, limit: int | None) -> Trace:
+    cursor, inside = moment.database.cursor(), views.within(moment.steps)
+    views.attach_rows(cursor, extent, "steps")
+    condition = f"time = make_timestamptz({time})"
+    links = _Links(cursor, f"{condition} or op = 'timer'", inside)
+    walk = links.walk(start, limit)
+    if links.has_timer([start, *walk.causes, *walk.effects]):
+        condition += f" or time in ({_TIMER_TIMES})"
+        walk = _Links(cursor, condition, inside).walk(start, limit)
+        condition = "true"
+    steps = dict(_fetch(moment, cursor, condition, [start, *walk.causes, *walk.effects]))
+    for effect, cause in walk.effects.items():
+        steps[cause].effects.append(steps[effect])
+    return Trace(steps[start], [steps[cause] for cause in walk.causes], walk.more_causes, walk.more_effects)
+
+
+def _fetch(moment: "Moment", cursor: Cursor, condition: str, numbers: list[int]) -> Iterator[tuple[int, Traced]]:
+    cursor.register("met", pa.Table.from_arrays([from_numpy(np.array(numbers, np.int64))], ["number"]))
+    rows = cursor.sql(f"""
+        select {_NUMBER}, {views.within(moment.steps)}, vertex, command, sender, cause, version,
+            epoch_us(recorded_at), epoch_us(time), source, op, error
+        from {views.STEPS} where {condition} and {_NUMBER} in (from met)
+    """).fetchall()
+    history, topic = lru_cache(64)(moment.history), moment.cache.graph.topics.commands
+    for number, inside, vertex, command, sender, cause, version, recorded_at, time, source, op, error in rows:
+        traced = Traced(vertex, values.decode(command.encode()), sender, None if sender is None else cause)
+        if inside:
+            traced.version, traced.op, traced.error, traced._history = version, op, error, history
+            traced.recorded_at, traced.time = to_datetime(recorded_at), to_datetime(time)
+            traced.origin = Origin(topic, source, cause) if sender is None else None
+        yield number, traced
+
+
+def _unhandled(moment: "Moment", cut: Sequence[Mark], senders: Collection[tuple[str, int | None]]) -> Iterator[Traced]:
+    """The messages of these steps that no step of the snapshot's blocks has handled."""
+    addresses = strings([address.encode() for address, _ in senders])
+    for file in in_flight.spool(moment.cache, cut):
+        messages = file.read()
+        for row in messages.filter(pc.is_in(messages["sender"], value_set=addresses)).to_pylist():
+            if (row["sender"], row["cause"]) in senders:
+                yield Traced(row["target"], values.decode(row["message"].encode()), row["sender"], row["cause"])
