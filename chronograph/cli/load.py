@@ -34,7 +34,7 @@ def load(
     snapshot_every: Annotated[Text, Option(help="Save a snapshot after each slice of event time, like 7d.")] = None,
     snapshot_prefix: Annotated[str, Option(help="Text to put before those snapshots' names.")] = "",
     timezone: Annotated[str, Option(help="The zone of times that have none, like Europe/Warsaw.")] = "UTC",
-    time_format: Annotated[Text, Option(help="s, ms, us, ns, dmy, mdy, ymd, or a pattern for strptime.")] = None,
+    time_format: Annotated[Text, Option(help="s, ms, us, ns, excel, dmy, mdy, ymd, or a strptime pattern.")] = None,
     format: Annotated[Text, Option(help="text, jsonl or parquet. By default the content tells.")] = None,
     separator: Annotated[Text, Option(help="One character, tab or whitespace. By default the content tells.")] = None,
     header: Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names columns.")] = None,

@@ -39,6 +39,10 @@ class Step:
     clock: int
     commit: int
 
+    @property
+    def loaded(self):
+        return "target" in self.command
+
 
 class Recorded:
     """Follows the committed `events` of each shard."""
@@ -105,7 +109,8 @@ def check_causality(steps):
         require(step.version == versions[step.vertex], f"{step.vertex} skips or repeats a version")
         if step.sender is None:
             lane = step.source, step.vertex
-            require(step.cause > offsets.get(lane, -1), f"commands to {step.vertex} are out of order, or repeat")
+            least = offsets.get(lane, -1) + (not step.loaded)
+            require(step.cause >= least, f"commands to {step.vertex} are out of order, or repeat")
             offsets[lane] = step.cause
             continue
         require((step.sender, step.cause) in clocks, f"a step of {step.vertex} lacks its cause")
@@ -131,7 +136,7 @@ def check_money(cluster, topics, recorded, counts):
                     message = json.loads(body)
                     sent[sender, target, message["number"]] = version, message["amount"]
     for step in inside:
-        sent.pop((step.sender, step.vertex, step.command["number"]), None)
+        sent.pop((step.sender, step.vertex, step.command.get("number")), None)
     in_flight = sum(amount for (sender, _, _), (version, amount) in sent.items() if version <= versions.get(sender, 0))
     require(sum(state["balance"] for state in fold(inside).values()) + in_flight == 0, "money is not conserved")
 
@@ -160,7 +165,8 @@ def check_settles(cluster, topics, recorded, commands_before):
             roots = commands_before[completion["epoch"]]
             for steps, count in zip(recorded.steps, completion["steps"], strict=True):
                 for index, step in enumerate(steps):
-                    if step.command["root"] < roots and not step.command["timed"]:
+                    command = step.command["props"] if step.loaded else step.command
+                    if command["root"] < roots and not command.get("timed"):
                         require(index < count and step.commit <= commit, "settle returned early")
 
 
@@ -177,7 +183,11 @@ def check_outcome(cluster, topics, recorded, expected, stores):
         DeadLetter.decode(record.value(), 0) for record, _ in cluster.partitions[topics.dead_letters, 0].committed()
     ]
     require([letter.cause for letter in letters] == ["raised"] * expected.failures, "the dead letters are wrong")
-    edges = {(step.vertex, target): count for step in steps for target, count in step.edges}
+    edges = {}
+    for step in steps:
+        for target, count in step.edges:
+            require(count in (0, edges.get((step.vertex, target), 0) + 1), "an edge's count skips or repeats")
+            edges[step.vertex, target] = count
     live, live_edges = {}, {}
     for store in stores:
         for address, cell in store.cells.items():
@@ -185,7 +195,8 @@ def check_outcome(cluster, topics, recorded, expected, stores):
                 live[address] = json.loads(cell.state)
             for name, table in ((cell.extras and cell.extras.tables) or {}).items():
                 live[address][name] = {key: json.loads(value) for key, value in table.items()}
-            for target in cell.extras.edges.labels.get("paid", ()) if cell.extras and cell.extras.edges else ():
-                live_edges[address, target] = cell.extras.edges.facts(target, "paid")[0]
+            resting = cell.extras and cell.extras.open_edges()
+            for target in resting.labels.get("paid", ()) if resting else ():
+                live_edges[address, target] = resting.facts(target, "paid")[0]
     require(live == documents, "live state is not the fold of the patches")
     require(live_edges == {edge: count for edge, count in edges.items() if count}, "live edges are not the logged ones")

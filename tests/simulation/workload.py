@@ -1,11 +1,13 @@
 """The simulated graph, and what its commands must add up to in whatever order they run.
 
 Money is passed along a route of accounts. Each message names the command it stems from, and is numbered for its pair.
+Bulk commands link the same accounts meanwhile.
 """
 
 from collections import Counter
 
 import chronograph as cg
+from tests.loading.bulks import bulk
 
 ACCOUNTS = [f"account/{number}" for number in range(9)]
 RECEIPTS = "receipts"
@@ -63,6 +65,15 @@ def draw_route(rng):
     if rng.random() < 0.15:
         route.insert(rng.randint(0, len(route)), "wait")
     return [*route, "fan"] if rng.random() < 0.1 else route
+
+
+def draw_links(rng, root, sources, first):
+    """A bulk command, as rows `first` and on of its partition's load."""
+    rows = [
+        (rng.choice(sources), rng.randrange(9), f'{{"root":{root}}}', rng.choice(ACCOUNTS))
+        for _ in range(rng.randint(1, 6))
+    ]
+    return bulk("link", rows, first=first, label="paid")
 
 
 class Expectation:

@@ -18,13 +18,13 @@ from chronograph.model.errors import NotFound
 from chronograph.model.values import encode
 from chronograph.runtime.runner import Runner
 from chronograph.runtime.tenure import Host
-from chronograph.wire.commands import CLOSE, ID
+from chronograph.wire.commands import BULK, CLOSE, ID, OP
 from chronograph.wire.records import partition_of
 from chronograph.wire.replies import COMPLETION
 from tests.simulation import checks
 from tests.simulation.cluster import Cluster
 from tests.simulation.log import SimulatedLog
-from tests.simulation.workload import ACCOUNTS, Expectation, Pay, draw_route, graph
+from tests.simulation.workload import ACCOUNTS, Expectation, Pay, draw_links, draw_route, graph
 
 ACTIONS = 220
 ROUNDS_TO_CONVERGE = 3000
@@ -112,6 +112,7 @@ class World:
         self.danger = rng.choice((0.0, 0.01, 0.03, 0.08))
         self.workers, self.dead_members = [], []
         self.commands, self.repeatable, self.commands_before = 0, [], []
+        self.loaded = Counter()
         self.faults = Counter()
 
     def run(self):
@@ -136,9 +137,9 @@ class World:
 
     def act(self):
         self.cluster.now_ms += self.rng.randrange(30)
-        actions = self.work, self.command, self.deliver, self.close_epoch, self.snapshot, self.reshape
+        actions = self.work, self.command, self.load, self.deliver, self.close_epoch, self.snapshot, self.reshape
         commits = self.cluster.commits
-        self.rng.choices(actions, (60, 14, 16, 3, 1, 5))[0]()
+        self.rng.choices(actions, (60, 14, 2, 16, 3, 1, 5))[0]()
         if self.cluster.commits > commits and self.rng.random() < 0.1:
             self.cluster.write_markers(self.rng.randrange(1, 6))
             self.snapshot()
@@ -191,6 +192,19 @@ class World:
         self.repeatable += [record] * bool(headers and msg.route != ["fail"])  # A failed step keeps no id.
         self.commands += 1
         self.expected.add(target, msg)
+
+    def load(self):
+        """Rows that belong to other shards make it run row by row."""
+        rng, shards = self.rng, self.cluster.shards
+        shard = rng.randrange(shards)
+        own = [account for account in ACCOUNTS if partition_of(account.encode(), shards) == shard]
+        links = draw_links(rng, self.commands, own if own and rng.random() < 0.7 else ACCOUNTS, self.loaded[shard])
+        record = (self.topics.commands, shard), b"", links.encode(), [(OP, BULK.encode())]
+        self.cluster.append(*record)
+        self.repeatable.append(record)
+        self.loaded[shard] += links.count
+        self.commands += 1
+        self.expected.steps += links.count
 
     def deliver(self):
         self.cluster.write_markers(self.rng.choice((1, 3, 30)))

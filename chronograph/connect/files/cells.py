@@ -118,6 +118,8 @@ class Sort:
         self._seen = False
         self.doubt: tuple[int, str] | None = None
         """The first row whose number depends on the decimal mark, while nothing has shown which that is."""
+        self.stray: tuple[int, str] | None = None
+        """The first row that keeps a column of mostly numbers from being one."""
 
     def observe(self, column: pa.Array, numbers: Any) -> None:
         if not self._possible:
@@ -128,6 +130,8 @@ class Sort:
         self._possible = [
             sort for sort in self._possible if not pc.match_substring_regex(cells, f"^(?:{_SORTS[sort]})$").false_count
         ]
+        if not self._possible and self._declared is None:
+            self._find_stray(column, numbers)
         if self._possible[:2] != [".", ","]:
             self.doubt = None
         elif self.doubt is None and (index := first_true(pc.match_substring(column, ","))) is not None:
@@ -138,6 +142,15 @@ class Sort:
                     f"separator; pass {option('decimal', ',')} or '.'"
                 ),
             )
+
+    def _find_stray(self, column: pa.Array, numbers: Any) -> None:
+        fitting = pc.match_substring_regex(column, rf"^\s*(?:-?\d+(?:[.,]\d+)*|{_MISSING})\s*$")
+        mostly = pc.match_substring_regex(column, r"^\s*-?\d[\d.,]*\s*$").true_count > len(column) / 2
+        if mostly and (index := first_true(pc.invert(fitting))) is not None:
+            words = (
+                f"{column[index].as_py()[:40]!r} is no number, so all of the column {self._name!r} is loaded as text"
+            )
+            self.stray = int(numbers[index]), words
 
     def as_json(self, cell: str) -> bytes:
         """Empty for a missing value."""

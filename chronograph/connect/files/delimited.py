@@ -4,23 +4,27 @@ import csv
 import re
 from collections.abc import Iterator
 from functools import reduce
+from gzip import GzipFile
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from chronograph.connect.files.arrays import contents, first_true
+from chronograph.connect.files.arrays import contents, first_true, gathered
 from chronograph.connect.files.layout import COMMENT, Row, detect, split
 from chronograph.connect.files.options import WHITESPACE, Options, option
-from chronograph.connect.files.source import PIECE_BYTES, Piece, Progress, Source, open_file
+from chronograph.connect.files.source import Piece, Progress, Source, open_file
 from chronograph.connect.files.text import open_lines
+from chronograph.model.limits import VALUE_BYTES_MAX
 from chronograph.wire.arrays import from_numpy, mask, to_numpy
 
 _SAMPLE_LINES = 200
+_BLOCK_BYTES = 2 * VALUE_BYTES_MAX
+"""Arrow reads dozens of blocks ahead, so they are only as large as a row may need."""
 
 
 class Delimited(Source):
@@ -79,19 +83,22 @@ class Delimited(Source):
         if self._empty:
             return
         done = 0
-        with open_file(self._path) as (stream, share_read):
+        with open_file(self._path) as (opened, _), pa.OSFile(str(self._path)) as file:
+            # Arrow's own stream, so that its reading thread never waits for Python.
+            stream = pa.CompressedInputStream(file, "gzip") if isinstance(opened, GzipFile) else file
+            size = file.size()
             try:
                 for columns in self._parse(stream):
                     numbers = np.arange(done, done + len(columns[0]))
                     done += len(numbers)
                     if len(numbers) and len((piece := self._tidy(Piece(self.names, columns, numbers))).numbers):
                         yield piece
-                    progress(share_read())
+                    progress(file.tell() / size)
             except (pa.ArrowInvalid, UnicodeError) as error:
                 self._check_rows()
                 raise self.error("in its rows", error) from None
 
-    def _parse(self, stream: IO[bytes]) -> Iterator[list[pa.Array]]:
+    def _parse(self, stream: pa.NativeFile) -> Iterator[list[pa.Array]]:
         spaced = self._layout.separator == WHITESPACE
         names = ["line"] if spaced else [str(index) for index in range(len(self.names))]
         dialect: dict[str, Any] = (
@@ -99,7 +106,7 @@ class Delimited(Source):
             if spaced
             else {"delimiter": self._layout.separator, "newlines_in_values": True}
         )
-        reading = {"skip_rows": self._layout.skip, "block_size": PIECE_BYTES, "encoding": self._encoding}
+        reading = {"skip_rows": self._layout.skip, "block_size": _BLOCK_BYTES, "encoding": self._encoding}
         with pyarrow.csv.open_csv(
             stream,
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, **reading),
@@ -108,7 +115,7 @@ class Delimited(Source):
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ) as batches:
-            for batch in batches:
+            for batch in gathered(batches):
                 yield self._words(batch.column(0)) if spaced else batch.columns
 
     def _words(self, lines: pa.Array) -> list[pa.Array]:
@@ -123,6 +130,8 @@ class Delimited(Source):
     def _tidy(self, piece: Piece) -> Piece:
         """Without blank rows and comments."""
         _, columns, numbers = piece
+        if self._layout.padded:
+            columns = [columns[0], *(pc.ascii_ltrim(column, " ") for column in columns[1:])]
         texts = [bytes(contents(column)) for column in columns]
         if not self._quotes_checked and any(b"\n" in text or b"\r" in text for text in texts):
             self._check_rows()  # Arrow lets a stray quote swallow the lines after it.
@@ -141,9 +150,9 @@ class Delimited(Source):
                     f"{option('comment', first[index].as_py()[0])} to skip such lines, or an empty one to load them",
                 )
             dropped = dropped | to_numpy(remarks)
-        if not dropped.any():
-            return piece
-        return Piece(self.names, [column.filter(mask(~dropped)) for column in columns], numbers[~dropped])
+        if dropped.any():
+            columns, numbers = [column.filter(mask(~dropped)) for column in columns], numbers[~dropped]
+        return Piece(self.names, columns, numbers)
 
 
 def _blank(column: pa.Array) -> Any:

@@ -41,6 +41,8 @@ class Layout(NamedTuple):
     names: list[str]
     comment: str | None
     """The pattern that starts a comment. None if the file's top has none, which leaves a later one in doubt."""
+    padded: bool
+    """Whether every separator has a space after it, which is then no part of a value."""
 
 
 def split(lines: Iterable[str], separator: str, skipped: int, strict: bool = False) -> Iterator[Row]:
@@ -89,7 +91,10 @@ def detect(lines: list[str], options: Options, name: str) -> Layout:
     if head is None and options.header is None and not wanted and len(rows) > 1 and not _is_data(rows[0], rows[1:]):
         _logger.warning("%s, line %d: taken for data; if it is a header, pass %s", name, rows[0].line, option("header"))
     names = [title or f"column{position}" for position, title in enumerate(names, 1)]
-    return Layout(separator, top, names, pattern if comments or options.comment is not None else None)
+    full = [row for row in rows if len(row.cells) == width > 1]
+    padded = len(full) > 1 and all(cell.startswith(" ") for row in full for cell in row.cells[1:] if cell)
+    comment = pattern if comments or options.comment is not None else None
+    return Layout(separator, top, names, comment, padded and not options.separator)
 
 
 def _filled(lines: list[str], separator: str, skipped: int) -> list[Row]:

@@ -1,5 +1,6 @@
 """From an input's pieces to checked rows: a vertex's key, perhaps a target's, a time and a body."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from chronograph.model import values
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import ADDRESS_BYTES_MAX, SHALLOW_BYTES
 from chronograph.wire.arrays import from_numpy, strings, to_numpy
+
+_logger = logging.getLogger("chronograph")
 
 
 class Shape(NamedTuple):
@@ -88,6 +91,8 @@ class Rows:
                 sort.observe(piece.columns[index], piece.numbers)
         for number, cause in filter(None, (sort.doubt for sort in self._sorts.values())):
             raise source.error(source.place(number), cause)
+        for number, cause in filter(None, (sort.stray for sort in self._sorts.values())):
+            _logger.warning("%s, %s: %s", source.name, source.place(number), cause)
 
     def _table(self, piece: Piece, roles: list[int], fields: dict[int, str]) -> pa.Table:
         options, columns = self._options, [piece.columns[index] for index in roles]

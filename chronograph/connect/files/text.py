@@ -22,15 +22,16 @@ def open_lines(path: Path, encoding: str) -> Iterator[tuple[Iterator[str], Calla
 
 
 def _checked(lines: Iterator[str], path: Path, encoding: str) -> Iterator[str]:
-    number = 1
+    number, nul = 1, False
     try:
         for line in lines:
             if (not line.isascii() or "\0" in line) and _NOT_TEXT.search(line):
+                nul = "\0" in line
                 raise UnicodeError
             yield line
             number += 1
     except UnicodeError:
         raise InvalidValue(
-            f"{path}, line {number:,}: this is not {encoding} text; save the file as UTF-8, or name its encoding "
-            f"with {option('encoding')}. Nothing was loaded"
+            f"{path}, line {number:,}: this is not {encoding} text{', as it holds a NUL' * nul}; "
+            f"save the file as UTF-8, or name its encoding with {option('encoding')}. Nothing was loaded"
         ) from None

@@ -21,6 +21,10 @@ from chronograph.wire.arrays import to_numpy
 from chronograph.wire.bulk import Numbers
 
 _UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+_NUMERIC = (*_UNITS, "excel")
+_LEAST = {"ns": 1e17, "us": 1e14, "ms": 1e11}
+"""A number's size tells its unit: seconds reach 10^11 in the year 5138, and milliseconds did in 1973."""
+_EXCEL_1970 = 25569
 _NUMBER = r"[-+]?\d+([.,]\d+)?"
 _SPELLED = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?(?P<date>.+?)"
@@ -43,6 +47,7 @@ class Times:
         self._zone_name = options.timezone
         self._zone: tzinfo = UTC if options.timezone == "UTC" else ZoneInfo(options.timezone)
         self._format = options.time_format
+        self._least = 0.0
 
     def read(self, column: pa.Array) -> Numbers:
         if (index := first_true(column.is_null())) is not None:
@@ -53,7 +58,7 @@ class Times:
         if pa.types.is_timestamp(column.type):
             return self._stamps(column)
         if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-            if self._format is None or self._format in _UNITS:
+            if self._format is None or self._format in _NUMERIC:
                 return self._epoch(column.cast(pa.int64() if pa.types.is_integer(kind) else pa.float64(), safe=False))
             column = column.cast(pa.string())
         if column.type != pa.string():
@@ -62,7 +67,7 @@ class Times:
 
     def _text(self, column: pa.Array) -> Numbers:
         first = column[0].as_py().strip()
-        if self._format in _UNITS or (self._format is None and re.fullmatch(_NUMBER, first)):
+        if self._format in _NUMERIC or (self._format is None and re.fullmatch(_NUMBER, first)):
             return self._epoch(_numbers(column))
         if self._format is None:
             for zone in (None, "UTC"):
@@ -90,15 +95,19 @@ class Times:
     def _epoch(self, column: pa.Array) -> Numbers:
         numbers = to_numpy(column)
         if self._format is None:
-            if _are_dates(numbers):
-                raise BadRow(
-                    0,
-                    f"the time {numbers[0]} may be a date or seconds since 1970; "
-                    f"pass {option('time_format', '%Y%m%d')}, or 's' for seconds",
-                )
-            # Seconds reach 10^11 in the year 5138, and milliseconds did in 1973.
+            _refuse_dates(numbers)
             size = np.median(np.abs(numbers[:: len(numbers) // 1000 + 1]))
-            self._format = "ns" if size >= 1e17 else "us" if size >= 1e14 else "ms" if size >= 1e11 else "s"
+            self._format = next((unit for unit, least in _LEAST.items() if size >= least), "s")
+            self._least = _LEAST.get(self._format, 0)
+        if self._least and (small := np.abs(numbers) < self._least).any():
+            index = int(small.argmax())
+            raise BadRow(
+                index,
+                f"the time {numbers[index]} is far smaller than others, which look like {self._format} since 1970; "
+                f"mend it, or give the unit with {option('time_format', self._format)}",
+            )
+        if self._format == "excel":
+            return _scaled(np.rint((numbers - _EXCEL_1970) * 86_400_000.0), "ms")
         return _scaled(numbers, self._format)
 
     def _settle_order(self, column: pa.Array) -> None:
@@ -165,6 +174,20 @@ def _numbers(column: pa.Array) -> pa.Array:
     with suppress(pa.ArrowInvalid):
         return column.cast(pa.int64())
     return column.cast(pa.float64())
+
+
+def _refuse_dates(numbers: Any) -> None:
+    if _are_dates(numbers):
+        what, format = "a date", "%Y%m%d%H%M%S" if numbers[0] > 10**13 else "%Y%m%d"
+    elif _EXCEL_1970 <= numbers.min() <= numbers.max() < 2 * _EXCEL_1970:
+        what, format = "a spreadsheet's date", "excel"
+    else:
+        return
+    raise BadRow(
+        0,
+        f"the time {numbers[0]} may be {what} or seconds since 1970; "
+        f"pass {option('time_format', format)}, or 's' for seconds",
+    )
 
 
 def _are_dates(numbers: Any) -> bool:
