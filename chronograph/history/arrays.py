@@ -49,4 +49,6 @@ def sort_by_vertex(table: pa.Table) -> pa.Table:
     encoded = table["vertex"].combine_chunks().dictionary_encode()
     ranks = to_numpy(pc.rank(encoded.dictionary))[to_numpy(encoded.indices)]
     order = np.sort(ranks << np.uint64(32) | np.arange(len(table), dtype=np.uint64)).astype(np.uint32)
-    return table.take(from_numpy(order))
+    indices = from_numpy(order)
+    sorted_columns = [column if column.null_count == len(column) else column.take(indices) for column in table.columns]
+    return pa.Table.from_arrays(sorted_columns, schema=table.schema)

@@ -13,7 +13,7 @@ from typing import Final, TypeVar
 
 import pyarrow as pa
 
-from chronograph.history import coding
+from chronograph.history import coding, threads
 from chronograph.history.cut import Mark, Position
 from chronograph.history.extent import Extent
 from chronograph.history.files import Damaged
@@ -110,9 +110,9 @@ class Cache:
         """Leave the tails in the folder, for the next process. What is copied stays readable."""
         with self._lock:
             for shard in self._shards:
-                if self._folder.path is not None and not self._closed:
+                if self._folder.path is not None and not self._closed and shard.tail_bytes:
                     with suppress(Damaged, LogDamaged, OSError):
-                        shard.seal()
+                        shard.seal(shard.build())
             self._closed = True
 
     def _encoded_links(self, position: Position) -> bytes | pa.Buffer:
@@ -204,7 +204,7 @@ class Cache:
                     shard = self._shards[record.partition()]
                     shard.add(record)
                     if shard.tail_bytes > SEGMENT_BYTES:
-                        shard.seal()
+                        self._seal_largest()
                 self._shrink(COPYING_BYTES)
                 bar.show(sum(shard.read_to for shard in behind) - begun)
         for shard in behind:
@@ -212,4 +212,11 @@ class Cache:
 
     def _shrink(self, limit: int) -> None:
         while sum(shard.tail_bytes for shard in self._shards) > limit:
-            max(self._shards, key=lambda shard: shard.tail_bytes).seal()
+            self._seal_largest()
+
+    def _seal_largest(self) -> None:
+        """Seal the largest tail and, on the other cores, those that come close."""
+        largest = sorted(self._shards, key=lambda shard: -shard.tail_bytes)[: threads.WIDTH]
+        shards = [shard for shard in largest if 2 * shard.tail_bytes > largest[0].tail_bytes]
+        for shard, built in zip(shards, threads.each(ShardCopy.build, shards), strict=True):
+            shard.seal(built)

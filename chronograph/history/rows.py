@@ -1,7 +1,7 @@
 """Blocks as two Arrow tables, one row a step and one row an edge event."""
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Final, NamedTuple
 
 import msgspec
@@ -10,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from chronograph.history import columns
+from chronograph.history import columns, packed
 from chronograph.history.arrays import empty, from_numpy, mask, strings, to_numpy
 from chronograph.history.columns import CHANGE, NULL, TEXT
 from chronograph.model.addresses import kind_of
 from chronograph.model.errors import LogDamaged
-from chronograph.wire.steps import NO_COPY, REMOVED, StepBlock
+from chronograph.wire.links import read_links
+from chronograph.wire.steps import NO_COPY, REMOVED, StepBlock, Turn
 
 _LONG, _TIME = pa.int64(), pa.timestamp("us", "UTC")
 _STEP = {
@@ -71,6 +72,11 @@ class Rows(NamedTuple):
     edges: pa.Table = empty(EDGES)
     summary: Summary = Summary()
 
+    @property
+    def weight(self) -> int:
+        """Their size in memory."""
+        return int(self.steps.nbytes + self.edges.nbytes)
+
 
 def concatenate(parts: Sequence[Rows]) -> Rows:
     steps, edges, summaries = zip(*parts, strict=True)
@@ -79,10 +85,18 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
 
 def from_blocks(blocks: Sequence[StepBlock], shard: int, first: int) -> Rows:
     """Consecutive blocks of one shard, which had taken `first` steps before them."""
+    parts = []
+    # Packed links start a block, so the columns of the blocks from one such to the next are parsed together.
+    bounds = [0, *(index for index, block in enumerate(blocks) if index and block.links), len(blocks)]
     try:
-        starts = np.cumsum([0, *(block.count for block in blocks)])
-        steps = _steps(blocks, starts, shard, first)
-        return Rows(steps, _edges(blocks, starts, steps), _summarize(steps))
+        for run in (blocks[start:end] for start, end in pairwise(bounds)):
+            for links, turn in zip(run[0].links, run[0].turns, strict=False):
+                arrays = _completed(packed.columns(read_links(links)), [turn], shard, first)
+                parts.append((_table(arrays, STEPS), _table(arrays, EDGES)))
+                first += turn.count
+            parts.append(_plain(run, shard, first))
+            first += len(parts[-1][0])
+        return concatenate([Rows(steps, edges, _summarize(steps)) for steps, edges in parts])
     except (pa.ArrowInvalid, pa.ArrowIndexError, IndexError, msgspec.DecodeError) as error:
         raise LogDamaged(
             f"one of the blocks {blocks[0].ledger.blocks} to {blocks[-1].ledger.blocks} of shard {shard} cannot be "
@@ -94,23 +108,33 @@ def _column(blocks: Sequence[StepBlock], name: str) -> list[bytes]:
     return [getattr(block, name) for block in blocks]
 
 
-def _steps(blocks: Sequence[StepBlock], starts: NDArray[np.int64], shard: int, first: int) -> pa.Table:
+def _plain(blocks: Sequence[StepBlock], shard: int, first: int) -> tuple[pa.Table, pa.Table]:
+    """The steps and edge events in the columns of these blocks, of which only the first may have packed links."""
+    turns = [turn for block in blocks for turn in block.turns]
+    skipped = sum(turn.count for turn in turns[: len(blocks[0].links)])
+    starts = np.cumsum([0, *(block.count for block in blocks)]) - skipped
     count = int(starts[-1])
-    state = columns.lines(_column(blocks, "state"))
-    removed = pc.equal(state, _REMOVED)
-    copied = pc.and_not(pc.not_equal(state, _NO_COPY), removed)
     arrays = {name: columns.integers(_column(blocks, name)) for name in ("version", "time", "cause", "source")}
     arrays |= {name: columns.texts(_column(blocks, name), count) for name in ("vertex", "sender")}
-    arrays |= {
-        "shard": from_numpy(np.full(count, shard, np.int16)),
-        "step": from_numpy(np.arange(first, first + count)),
-        "recorded_at": from_numpy(_clocks(blocks) // 1000),
-        "command": columns.lines(_column(blocks, "command")),
+    arrays |= {name: columns.lines(_column(blocks, name)) for name in ("command", "state")}
+    arrays = _completed(arrays | _changes(blocks, starts), turns[len(blocks[0].links) :], shard, first)
+    steps = _table(arrays, STEPS)
+    return steps, _edges(blocks, starts, steps)
+
+
+def _completed(arrays: dict[str, pa.Array], turns: Sequence[Turn], shard: int, first: int) -> dict[str, pa.Array]:
+    """With the columns that follow from the logged ones."""
+    state = arrays["state"]
+    removed = pc.equal(state, _REMOVED)
+    copied = pc.and_not(pc.not_equal(state, _NO_COPY), removed)
+    return arrays | {
+        "shard": from_numpy(np.full(len(state), shard, np.int16)),
+        "step": from_numpy(np.arange(first, first + len(state))),
+        "recorded_at": from_numpy(_clocks(turns) // 1000),
         "state": pc.if_else(copied, state, NULL) if copied.false_count else state,
         "copied": copied,
         "removed": removed,
     }
-    return _table(arrays | _changes(blocks, starts), STEPS)
 
 
 def _changes(blocks: Sequence[StepBlock], starts: NDArray[np.int64]) -> dict[str, pa.Array]:
@@ -128,9 +152,8 @@ def _changes(blocks: Sequence[StepBlock], starts: NDArray[np.int64]) -> dict[str
     }
 
 
-def _clocks(blocks: Sequence[StepBlock]) -> NDArray[np.int64]:
-    turns = np.array([(turn.count, turn.clock) for block in blocks for turn in block.turns], np.int64).reshape(-1, 2)
-    counts, clocks = turns.T
+def _clocks(turns: Sequence[Turn]) -> NDArray[np.int64]:
+    counts, clocks = np.array([(turn.count, turn.clock) for turn in turns], np.int64).reshape(-1, 2).T
     each: NDArray[np.int64] = np.repeat(clocks - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
     return each
 

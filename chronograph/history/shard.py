@@ -3,18 +3,19 @@
 import zlib
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import Any, Final
+from itertools import accumulate
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from chronograph.history import rows, segment
+from chronograph.history import rows, segment, threads
 from chronograph.history.arrays import to_numpy
 from chronograph.history.cut import Mark
 from chronograph.history.extent import Share
 from chronograph.history.folder import Folder
 from chronograph.history.rows import Rows
-from chronograph.history.segment import Segment
+from chronograph.history.segment import Manifest, Role, Segment
 from chronograph.model.limits import MIB
 from chronograph.wire.records import Record
 from chronograph.wire.steps import BlockStream, StepBlock
@@ -22,10 +23,18 @@ from chronograph.wire.steps import BlockStream, StepBlock
 SEGMENT_BYTES: Final = 64 * MIB
 """Segments are merged up to this size in memory."""
 
-_UNPARSED_BYTES = 2 * MIB
+_PARSED_AT_ONCE_BYTES = 2 * MIB
 _BLOCK_BYTES = 1024
 """Roughly what a block's Python objects weigh, so that a tail of tiny blocks counts for what it costs."""
 _PIECES_MAX = 32
+
+
+class Sealed(NamedTuple):
+    """A tail as a segment that is yet to be written, and the segments that stay before it."""
+
+    kept: list[Segment]
+    manifest: Manifest
+    contents: dict[Role, pa.Buffer]
 
 
 class ShardCopy(Sequence[Mark]):
@@ -42,7 +51,7 @@ class ShardCopy(Sequence[Mark]):
         self.segments = list(segments)
         self._marks = [segments[-1].manifest.last if segments else self._origin]
         self._parsed = Rows()
-        self._unparsed: list[StepBlock] = []
+        self._unparsed: list[list[StepBlock]] = []
         self._unparsed_bytes = 0
         self.tail_bytes = 0
         self.read_to = self.head.offset
@@ -67,7 +76,7 @@ class ShardCopy(Sequence[Mark]):
 
     def rewind(self) -> None:
         """Expect the record at `read_to` next, dropping the parts of an unfinished block."""
-        self._stream = BlockStream(self.head.blocks, self.read_to)
+        self._stream = BlockStream(self.head.blocks, self.read_to, unpack=False)
         self._start: int | None = None
         self._digest = self._size = 0
 
@@ -81,37 +90,42 @@ class ShardCopy(Sequence[Mark]):
         if block is None:
             return
         self._marks.append(self.head.after(block, self._start, self._stream.offset, self._digest))
-        self._unparsed.append(block)
+        if not self._unparsed or self._unparsed_bytes > _PARSED_AT_ONCE_BYTES:
+            self._unparsed.append([])
+            self._unparsed_bytes = 0
+        self._unparsed[-1].append(block)
         self._unparsed_bytes += self._size + _BLOCK_BYTES
         self.tail_bytes += self._size + _BLOCK_BYTES
         self.read_to = self._stream.offset
         self._start, self._digest, self._size = None, 0, 0
-        if self._unparsed_bytes > _UNPARSED_BYTES:
-            self._parse()
+        if block.links:  # Their size in the log says little about their size as rows.
+            self.tail_bytes += self._parse().weight
 
     def reached(self, offset: int) -> None:
         """All records below `offset` were added, so the next read can skip the markers and aborted records there."""
         if self._start is None:
             self.read_to = max(self.read_to, offset)
 
-    def seal(self) -> None:
-        """Turn the tail into a segment, taking in earlier ones that are not much larger.
+    def build(self) -> Sealed:
+        """Make the tail a segment, taking in earlier ones that are not much larger. Shards can do so side by side.
 
         Sizes then at least double towards the start of the log, which keeps both the count of small segments and the
         times a row is rewritten logarithmic.
         """
-        if len(self._marks) == 1:
-            return
         self._parse()
         parts = [(self._parsed, segment.encode_marks(self._marks[1:]))]
-        weight = self._parsed.steps.nbytes + self._parsed.edges.nbytes + parts[0][1].nbytes
+        weight = self._parsed.weight + parts[0][1].nbytes
         kept, before = list(self.segments), self._marks[0]
         while kept and kept[-1].manifest.weight <= min(max(2 * weight, MIB), SEGMENT_BYTES - weight):
             earlier = kept.pop()
             parts.insert(0, earlier.load())
             weight, before = weight + earlier.manifest.weight, earlier.manifest.before
         merged, marks = rows.concatenate([part[0] for part in parts]), pa.concat_tables(part[1] for part in parts)
-        self.segments = [*kept, self._folder.add(*segment.build(self.shard, before, self.head, merged, marks))]
+        return Sealed(kept, *segment.build(self.shard, before, self.head, merged, marks))
+
+    def seal(self, built: Sealed) -> None:
+        """Write what `build` just made, and forget the tail."""
+        self.segments = [*built.kept, self._folder.add(built.manifest, built.contents)]
         self._marks, self._parsed, self.tail_bytes = [self.head], Rows(), 0
         self._folder.sweep()
 
@@ -129,7 +143,13 @@ class ShardCopy(Sequence[Mark]):
         )
         return Share(steps, [segment for segment in self.segments if segment.manifest.before.steps < steps], tail)
 
-    def _parse(self) -> None:
-        if self._unparsed:
-            parsed = rows.from_blocks(self._unparsed, self.shard, self._marks[0].steps + len(self._parsed.steps))
-            self._parsed, self._unparsed, self._unparsed_bytes = rows.concatenate([self._parsed, parsed]), [], 0
+    def _parse(self) -> Rows:
+        """Turn the blocks that wait into rows, and return those."""
+        counts = (sum(block.count for block in blocks) for blocks in self._unparsed)
+        firsts = accumulate(counts, initial=self._marks[0].steps + len(self._parsed.steps))
+        work = list(zip(self._unparsed, firsts, strict=False))
+        parsed = rows.concatenate(
+            [Rows(), *threads.each(lambda job: rows.from_blocks(job[0], self.shard, job[1]), work)]
+        )
+        self._parsed, self._unparsed = rows.concatenate([self._parsed, parsed]), []
+        return parsed

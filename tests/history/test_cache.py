@@ -13,12 +13,18 @@ from pathlib import Path
 import duckdb
 import pytest
 
+import chronograph as cg
 from chronograph.history.archive import Archive
+from chronograph.history.rows import from_blocks
 from chronograph.history.scope import Scope
+from chronograph.log.reading import read
+from chronograph.log.stored import StoredGraph
 from chronograph.model.errors import ChronographError
 from chronograph.model.types import Link
+from chronograph.wire.records import Record
+from chronograph.wire.steps import StepBlock
 
-from .world import Pay, World, rows, value
+from .world import Pay, World, rows, standard, value
 
 TOTAL = "select (select sum(balance) from account), (select count(*) from edges)"
 
@@ -228,3 +234,27 @@ def test_coded_links_are_shared_checked_and_few(stored: World, cache: Path, monk
     for file in files:
         file.write_bytes(file.read_bytes().replace(b"twin/5", b"twin/6"))
     assert Scope(stored.open().snapshot()).arrays().ids[-1].as_py() == "twin/5"
+
+
+def test_packed_links_become_the_rows_of_the_steps_they_stand_for(
+    make_world: Callable[..., World], tmp_path: Path
+) -> None:
+    rng, world = random.Random(1), make_world(standard(partitions=1))
+    world.run(("node/1", cg.Put({"kept": 1})))
+    for _ in range(2):
+        lines = ['{},"é""{}",{},{}'.format(*rng.choices(range(9), k=3), rng.choice(["", 1])) for _ in range(99)]
+        (tmp_path / "edges.csv").write_text("\n".join(["a,b,t,w", *lines]))
+        with cg.Graph("loaded", partitions=1).connect(":memory:") as g:
+            g.load(tmp_path / "edges.csv", source="a", target="b", time="t")
+            (bulk,) = [record for record in records(g.stored(), "commands") if record.key()]
+        world.log.append(world.graph.topics.commands, 0, bulk.value(), bulk.key(), bulk.headers())
+        world.run(("puppet/a", [["link", "node/1"], ["store", "table", "key", 1]]))
+        world.run(("node/2", Link("node/3")))
+    blocks = [StepBlock.decode(record.value()) for record in records(world.graph, "events")]
+    assert sum(0 < len(block.links) < len(block.turns) for block in blocks) == 2
+    assert from_blocks(blocks, 3, 7) == from_blocks([block.unpacked() for block in blocks], 3, 7)
+
+
+def records(graph: StoredGraph, topic: str) -> list[Record]:
+    bounds = graph.log.bounds(graph.places(getattr(graph.topics, topic)))
+    return list(read(graph.log, dict(bounds)))
