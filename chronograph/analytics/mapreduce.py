@@ -63,7 +63,6 @@ def _living(scope: Scope, label: str | None) -> Iterator[Row]:
 
 
 def _pair(earlier: Iterator[Row], later: Iterator[Row]) -> Iterator[tuple[Row | None, Row | None]]:
-    """DuckDB orders text by its UTF-8 bytes and Python by its code points, which comes to the same."""
     before = next(earlier, None)
     for after in later:
         while before is not None and before.id < after.id:

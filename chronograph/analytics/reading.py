@@ -1,23 +1,24 @@
 """A scope's vertices, each with its edges, as one stream in order of address.
 
-DuckDB sorts both, on disk if it has to, and they are merged here. Gathering each vertex's edges in SQL would hold them
-all in memory.
+DuckDB sorts the edges, on disk if it has to. It runs out of memory sorting rows as wide as states can be, so those wait
+in a spool and only their addresses are sorted. Both orders agree: that of UTF-8 bytes is that of code points.
 """
 
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import groupby
+from itertools import groupby, starmap
 from operator import itemgetter
 from typing import Any
 
-from chronograph.analytics.frozen import Row, States
+from chronograph.analytics.frozen import NO_EDGES, Row, States
+from chronograph.analytics.spool import Spool
 from chronograph.history.progress import Bar
 from chronograph.history.scope import Scope
 from chronograph.history.views import STEPS
 
-_BATCH_ROWS = 8192
+_BATCH_ROWS = 2048
 
-_VERTICES = "select id, behavior::varchar, encode(state::varchar), count(*) over () from vertices order by id"
+_VERTICES = "select id, behavior::varchar, encode(state::varchar) from vertices"
 _EDGES = """
     select source, encode(concat(
         '{"target":', to_json(target), ',"label":', to_json(label), ',"props":', props, ',"count":', count,
@@ -37,31 +38,27 @@ def scope_of(view: object, taker: str) -> Scope:
 
 def read_rows(scope: Scope, label: str | None) -> Iterator[Row]:
     """`label` names the progress bar, if there is to be one."""
+    vertices = Spool(starmap(Row, _stream(scope, _VERTICES)))
     groups = groupby(_stream(scope, _EDGES), itemgetter(0))
     source, own = next(groups, (None, iter(())))
-    for address, behavior, state, _ in _stream(scope, _VERTICES, label):
-        if address == source:
-            edges = [edge for _, edge in own]
-            yield Row(address, behavior, state, len(edges), b"[%b]" % b",".join(edges))
-            source, own = next(groups, (None, iter(())))
-        else:
-            yield Row(address, behavior, state)
+    with closing(Bar(label or "", len(vertices))) as bar:
+        for done, address in enumerate(sorted(vertices)):
+            if label and not done % _BATCH_ROWS:
+                bar.show(done)
+            row = vertices[address]
+            if address == source:
+                edges = [edge for _, edge in own]
+                row.degree, row.edges = len(edges), b"[%b]" % b",".join(edges)
+                source, own = next(groups, (None, iter(())))
+            else:
+                row.edges = NO_EDGES
+            yield row
 
 
-def _stream(scope: Scope, query: str, label: str | None = None) -> Iterator[tuple[Any, ...]]:
-    """With a label, the last column must hold the number of rows."""
-    bar, done = None, 0
+def _stream(scope: Scope, query: str) -> Iterator[tuple[Any, ...]]:
     with closing(scope.sql(query).to_arrow_reader(_BATCH_ROWS)) as batches:
-        try:
-            for batch in batches:
-                if label is not None and len(batch):
-                    bar = bar or Bar(label, batch.columns[-1][0].as_py())
-                    bar.show(done)
-                    done += len(batch)
-                yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
-        finally:
-            if bar is not None:
-                bar.close()
+        for batch in batches:
+            yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
 def read_states(scope: Scope) -> States:

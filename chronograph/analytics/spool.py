@@ -1,6 +1,7 @@
 """Rows found by address, resting in a temporary file so that only their index takes memory."""
 
 import mmap
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -16,7 +17,7 @@ class Spool(Mapping[str, Row]):
                 start = end
                 middle = start + file.write(row.state or b"")
                 end = middle + file.write(row.edges or b"")
-                self._index[row.id] = row.behavior, row.degree, start, middle, end
+                self._index[row.id] = row.behavior and sys.intern(row.behavior), row.degree, start, middle, end
             file.flush()
             self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         self._view = memoryview(self._map)
