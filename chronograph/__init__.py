@@ -12,6 +12,7 @@ from chronograph.model.errors import (
     LogDamaged,
     LogError,
     NeedsCode,
+    NoRetry,
     NotFound,
     StepFailed,
     StepsFailed,
@@ -19,6 +20,7 @@ from chronograph.model.errors import (
     Unreachable,
     UnsafeTopics,
 )
+from chronograph.model.outside import Call, CallFailed, Record, Source
 from chronograph.model.types import Link, Message, Put, Remove, State, Unlink
 from chronograph.model.vertex import Edge, Vertex
 
@@ -38,6 +40,8 @@ else:
 
 __all__ = [
     "AlreadyRunning",
+    "Call",
+    "CallFailed",
     "ChronographError",
     "DefinitionError",
     "Edge",
@@ -48,9 +52,12 @@ __all__ = [
     "LogError",
     "Message",
     "NeedsCode",
+    "NoRetry",
     "NotFound",
     "Put",
+    "Record",
     "Remove",
+    "Source",
     "State",
     "StepFailed",
     "StepsFailed",

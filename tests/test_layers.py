@@ -11,7 +11,7 @@ MAY_IMPORT = {
     "wire": {"model"},
     "engine": {"model", "wire"},
     "log": {"model", "wire"},
-    "runtime": {"model", "wire", "engine", "log"},
+    "runtime": {"model", "wire", "engine", "log", "connect"},
     "history": {"model", "wire", "log"},
     "analytics": {"model", "history"},
     "connect": {"model", "wire", "log"},

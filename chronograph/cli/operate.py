@@ -108,7 +108,7 @@ def topics(
         stored = g.stored(create)
         infos = stored.log.describe(stored.topics.all)
         rows, found = [], []
-        for spec in stored.topics.specs(stored.partitions):
+        for spec in stored.topics.specs(stored.partitions, stored.topics.changes in infos):
             info = infos.get(spec.name)
             wrong = problems(spec, info) if info or spec.record else []
             found += wrong

@@ -9,6 +9,7 @@ from chronograph.log.stored import StoredGraph
 from chronograph.model.addresses import check_address
 from chronograph.model.errors import InvalidValue, NotFound, StepsFailed
 from chronograph.wire import commands
+from chronograph.wire.formats import may_be_encoded
 from chronograph.wire.letters import CLOSES, DeadLetter
 from chronograph.wire.records import Record, header, partition_of
 
@@ -74,23 +75,32 @@ class Letters:
         graph = self._graph
         records = [self._command(letter, target, msg) for letter in letters]
         for key, value, headers in records:
-            graph.log.append(
-                graph.topics.commands, partition_of(key, graph.partitions), value, key, list(headers.items())
-            )
+            # Ingress reads a record's own timestamp.
+            stamp = max(0, int(headers.pop(commands.TIME))) if commands.INGRESS in headers else 0
+            shard = partition_of(key or b"", graph.partitions)
+            graph.log.append(graph.topics.commands, shard, value, key, list(headers.items()), stamp)
         graph.log.flush()
         self.close(letters, "resent")
 
-    def _command(self, letter: DeadLetter, target: str | None, msg: Any) -> tuple[bytes, bytes, dict[str, bytes]]:
+    def _command(
+        self, letter: DeadLetter, target: str | None, msg: Any
+    ) -> tuple[bytes | None, bytes, dict[str, bytes]]:
         headers = {commands.ID: f"dead letter {letter.id}".encode()} | letter.headers
         headers.pop(commands.CLOSE, None)
-        key, value, kind = letter.key, letter.value, headers.pop(commands.KIND, None)
+        key, value, kind = letter.key, letter.value, headers.get(commands.KIND)
+        if commands.INGRESS in headers:
+            if target is not None:
+                raise InvalidValue(f"the dead letter {letter.id} goes to ingress again, which chooses its targets")
+            return key, (value or b"") if msg is None else commands.pack(msg)[0], headers
         if target is not None:
             key = check_address(target)
-        elif key is not None and kind is not None:
-            key = b"%b/%b" % (kind, key)
+            headers.pop(commands.KIND, None)
+        elif key is not None and kind is not None and not may_be_encoded(key):
+            key = b"%b/%b" % (headers.pop(commands.KIND), key)
         if msg is not None:
             value, op = commands.pack(msg)
             headers |= {commands.OP: op.encode()} if op else {}
+            headers |= commands.plain_headers(b"", value)
         if not key:
             raise InvalidValue(f"the dead letter {letter.id} has no key; give it a target, or discard it")
         if not value:

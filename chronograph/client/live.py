@@ -29,11 +29,11 @@ class Live(Past):
     def _send(self, target: str, msg: Any, time: Time, id: str | None, token: str | None) -> None:
         key = check_address(target)
         body, op = commands.pack(msg)
-        headers, timestamp_ms = [], 0
+        headers, timestamp_ms = commands.plain_headers(key, body), 0
         if id is not None:
             check_text(id, "the id")
         if op or token or id is not None:
-            headers = commands.option_headers(Options(op, token, id))
+            headers += commands.option_headers(Options(op, token, id))
         if time is not None:
             timestamp_ms, time_headers = commands.stamp(to_micros(time))
             headers += time_headers

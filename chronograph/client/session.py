@@ -48,7 +48,7 @@ class Session:
     def settle(self, timeout: float | None) -> None:
         """Close the epoch and wait until it is complete. What was sent MUST be flushed."""
         graph = self.graph
-        if not self.waiter.served() and not any(shard.lag or shard.in_flight for shard in Survey(graph).shards()):
+        if not self.waiter.served() and not self._has_work():
             require_safe(graph)  # Commands may wait in partitions that somebody added.
             return
         self.replies.listen()
@@ -58,6 +58,13 @@ class Session:
             uuid, headers = graph.uuid.encode(), [(CLOSE, b"%d" % epoch)]
             graph.log.write([Outgoing(*place, uuid, None, headers) for place in graph.places(graph.topics.commands)])
             self.waiter.wait(complete, "settle", timeout, epoch)
+
+    def _has_work(self) -> bool:
+        """Only a runner can tell whether ingress has records left, or calls are pending."""
+        code = self._definition
+        if code and (code.ingresses or any(behavior.io for behavior in code.behaviors.values())):
+            return True
+        return any(shard.lag or shard.in_flight for shard in Survey(self.graph).shards())
 
     def close(self) -> None:
         if self.runner is not None:

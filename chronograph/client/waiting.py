@@ -145,6 +145,9 @@ class _Progress:
             self._ends = [bounds[place].end for place in graph.places(graph.topics.commands)]
         survey, before = Survey(graph), (self._positions, len(self._reached))
         self._positions = sum(min(ledger.commands, end) for ledger, end in zip(survey.ledgers, self._ends, strict=True))
+        self._positions += sum(
+            sum(ledger.ingress.values()) for ledger in survey.ledgers if ledger.closing > ledger.closed
+        )
         if self._epoch is not None:
             self._reached.update(survey.busy(self._epoch))
         return before[0] >= 0 and (self._positions, len(self._reached)) != before

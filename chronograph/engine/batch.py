@@ -1,15 +1,17 @@
 """Seals the shards' drafts into the records of one transaction."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import msgspec
 
 from chronograph.engine.draft import Draft
 from chronograph.engine.shard import Shard
 from chronograph.wire import parts
+from chronograph.wire.calls import OpenCall
 from chronograph.wire.messages import Parcel
 from chronograph.wire.records import Outgoing
 from chronograph.wire.replies import COMPLETION, Completion, Reply
+from chronograph.wire.steps import StepBlock
 from chronograph.wire.topics import Topics
 
 
@@ -24,6 +26,9 @@ class Batch(msgspec.Struct):
     steps: int = 0
     failures: list[str] = []
     """One line for each dead letter."""
+    calls: list[OpenCall] = []
+    """To be started after the commit."""
+    on_commit: list[Callable[[], object]] = []
 
 
 def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
@@ -38,12 +43,17 @@ def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
             continue
         shard.draft = Draft()
         batch.offsets[shard.index] = ledger.commands
+        batch.on_commit += draft.on_commit
         if draft.moved:
             shard.inbox.unhandled_bytes()
-            data = draft.block(ledger, blocks).encode()
+            block = draft.block(ledger, blocks)
+            data = block.encode()
             records += parts.split(topics.events, shard.index, data)
             batch.logged[shard.index] = len(data)
             batch.steps += draft.steps
+            batch.calls += shard.calls.take_fresh()
+            if shard.store.definition.change_feed:
+                records += _feed(block, draft, topics.changes, shard.index)
         for target, parcels in draft.parcels.items():
             handled = shards[target].ledger.handled[shard.index] if target in shards else 0
             for parcel in _unhandled(parcels, handled):
@@ -59,6 +69,12 @@ def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
             completion = Completion(draft.progress.complete, draft.progress.steps)
             records.append(Outgoing(topics.replies, 0, msgspec.json.encode(completion), COMPLETION))
     return batch
+
+
+def _feed(block: StepBlock, draft: Draft, topic: str, partition: int) -> Iterator[Outgoing]:
+    from chronograph.wire import feed  # numpy is slow to import.
+
+    return feed.records(topic, partition, feed.changes(block, lambda step, *_: draft.uncopied[step]))
 
 
 def _unhandled(parcels: Iterable[Parcel], handled: int) -> Iterator[Parcel]:

@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+from chronograph.engine.calls import conclude
+from chronograph.engine.migrating import migrate
 from chronograph.engine.store import Store
 from chronograph.engine.vertex import LiveVertex
 from chronograph.model import values
@@ -60,6 +62,9 @@ BUILTINS: dict[str, Callable[[LiveVertex, bytes], None]] = {
     "link": _link,
     "unlink": _unlink,
     "remove": _remove,
+    # No record can ask for these. The engine makes their rows.
+    "result": conclude,
+    "migrate": migrate,
 }
 
 

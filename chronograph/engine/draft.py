@@ -1,6 +1,7 @@
 """All that one shard has done in the current batch."""
 
 from collections import defaultdict, deque
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -46,6 +47,9 @@ class Draft(msgspec.Struct):
     letters: list[DeadLetter] = []
     replies: list[tuple[str, bytes, str | None]] = []
     """(token, value, error)."""
+    uncopied: dict[int, bytes] = {}
+    """For the change feed: by step, the states that the state column lacks."""
+    on_commit: list[Callable[[], object]] = []
     moved: bool = False
     """Whether the ledger changed, and so needs a block."""
 

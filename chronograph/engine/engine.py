@@ -1,7 +1,7 @@
 """The shards of one worker: what runs next, and when a batch ends."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby, islice
 
 from chronograph.engine.batch import Batch, seal
@@ -11,7 +11,9 @@ from chronograph.engine.stepper import Refusal, Stepper
 from chronograph.engine.store import Store
 from chronograph.model.definition import Definition
 from chronograph.model.limits import MIB
-from chronograph.wire.records import Outgoing, Record
+from chronograph.wire.calls import Result
+from chronograph.wire.formats import Formats
+from chronograph.wire.records import Outgoing, Record, partition_of
 from chronograph.wire.topics import Topics
 
 INTAKE_SECONDS = 0.08
@@ -33,17 +35,21 @@ class Engine:
         clock: Clock,
         refusal: Refusal,
         has_code: bool = True,
+        formats: Formats | None = None,
     ) -> None:
         self._topics = Topics(definition.name)
+        self._partitions = partitions
         self._clock = clock
         self._foreign_refusal = refusal
         self.stepper = Stepper(definition, partitions, clock, self._refusal, has_code)
         self.shards: dict[int, Shard] = {}
+        formats = formats or Formats()
         for store in stores:
-            self.shards[store.shard] = Shard(store, uuid, self.stepper, clock, self.shards)
+            self.shards[store.shard] = Shard(store, uuid, self.stepper, clock, formats, self.shards)
         # Both rotate, so that whoever a batch's end left out is first in the next.
-        self._entrances = deque(run for shard in self.shards.values() for run in (shard.run_timers, shard.run_commands))
+        self._entrances = deque(entrance for shard in self.shards.values() for entrance in shard.entrances)
         self._inboxes = deque(self.shards.values())
+        self._migrating = [shard.migrations for shard in self.shards.values()]
 
     def _refusal(self, record: Outgoing) -> str | None:
         return (
@@ -56,7 +62,22 @@ class Engine:
 
     def wants_commands(self) -> bool:
         """A backlog stays in the log until what was read is dealt with."""
-        return not any(shard.has_commands for shard in self.shards.values())
+        return all(shard.commands.empty for shard in self.shards.values())
+
+    def wants_ingress(self) -> bool:
+        return not any(shard.ingress.unread for shard in self.shards.values())
+
+    def wants_sources(self) -> bool:
+        return self.wants_messages() and not any(shard.results.ready for shard in self.shards.values())
+
+    def shard_of(self, address: str) -> Shard | None:
+        return self.shards.get(partition_of(address.encode(), self._partitions))
+
+    def shard_of_input(self, partition: int) -> Shard:
+        return self.shards[partition % self._partitions]
+
+    def reads_input(self, partition: int) -> bool:
+        return partition % self._partitions in self.shards
 
     def wants_messages(self) -> bool:
         return sum(shard.inbox.unhandled_bytes() for shard in self.shards.values()) < _UNHANDLED_BYTES_MAX
@@ -64,7 +85,19 @@ class Engine:
     def feed_commands(self, records: Sequence[Record]) -> None:
         for partition, group in groupby(records, type(records[0]).partition) if records else ():
             while chunk := list(islice(group, TURN_ROWS)):
-                self.shards[partition].unread.append(chunk)
+                self.shards[partition].commands.unread.append(chunk)
+
+    def feed_input(self, records: Sequence[Record]) -> None:
+        """Take records of the ingress topics."""
+        for (_, partition), group in groupby(records, lambda record: (record.topic(), record.partition())):
+            while chunk := list(islice(group, TURN_ROWS)):
+                self.shard_of_input(partition).ingress.unread.append(chunk)
+
+    def feed_results(self, results: Iterable[Result]) -> None:
+        for result in results:
+            shard = self.shard_of(result.address)
+            assert shard is not None
+            shard.results.waiting.append(result)
 
     def feed_inner(self, records: Sequence[Record]) -> None:
         """Take records of `messages` and `requests`."""
@@ -77,26 +110,35 @@ class Engine:
 
     def idle_seconds(self) -> float:
         """How long there is nothing to do, unless records arrive."""
-        if any(shard.inbox.size or shard.has_commands or shard.draft.replies for shard in self.shards.values()):
+        for shard in self.shards.values():
+            if (
+                shard.inbox.size
+                or shard.draft.moved
+                or shard.draft.replies
+                or shard.report_due
+                or shard.migrations.ready
+            ):
+                return 0.0
+        if any(entrance.ready for entrance in self._entrances):
             return 0.0
         due = [time for shard in self.shards.values() if (time := shard.store.timers.next_due()) is not None]
         return max(0, min(due) - self._clock.wall() // 1000) / 1e6 if due else float("inf")
 
-    def run(self, backlog: Iterator[Sequence[Record]]) -> Batch:
+    def run(self, refill: Callable[[], None] = lambda: None) -> Batch:
         """Run steps until none is left or the batch is full. Work that is already inside the graph goes first.
 
-        `backlog` supplies further commands, in lists of about `ROUND_ROWS`, whenever those fed are used up.
+        `refill` is called before commands get their turns, to feed about `ROUND_ROWS` more of whatever is wanted.
         """
         vertex, ticks = self.stepper.vertex, self._clock.ticks
         now = next_share = ticks()
         intake_end, end = now + INTAKE_SECONDS, now + 2 * INTAKE_SECONDS
         vertex._room = BATCH_BYTES
-        while True:
+        while self._migrate(end):
             if any(shard.inbox.size for shard in self._inboxes):
                 if next_share <= now < intake_end:
-                    self._admit(backlog, now + SHARE_SECONDS / 4, 1)
+                    self._admit(refill, now + SHARE_SECONDS / 4, 1)
                     next_share = ticks() + SHARE_SECONDS
-            elif now < intake_end and self._admit(backlog, intake_end, ROUND_ROWS):
+            elif now < intake_end and self._admit(refill, intake_end, ROUND_ROWS):
                 next_share = ticks() + SHARE_SECONDS
             elif not self._report():
                 break
@@ -106,16 +148,26 @@ class Engine:
                 break
         return seal(self.shards, self._topics)
 
-    def _admit(self, backlog: Iterator[Sequence[Record]], deadline: float, rows: int) -> bool:
+    def _migrate(self, deadline: float) -> bool:
+        """Returns whether every state is in its code's shape, so that other steps may run."""
+        vertex = self.stepper.vertex
+        while self._migrating:
+            vertex._deadline = deadline
+            if not self._migrating[-1].run():
+                self._migrating.pop()
+            elif self._clock.ticks() > vertex._deadline:
+                return False
+        return True
+
+    def _admit(self, refill: Callable[[], None], deadline: float, rows: int) -> bool:
         """Give turns to commands and timers, until about so many rows are in."""
         vertex, entrances = self.stepper.vertex, self._entrances
-        if self.wants_commands():
-            self.feed_commands(next(backlog, ()))
+        refill()
         vertex._deadline = deadline
         taken = idle = 0
         while idle < len(entrances) and taken < rows:
             entrances.rotate(-1)
-            if count := entrances[-1]():
+            if count := entrances[-1].run():
                 taken, idle = taken + count, 0
                 if self._clock.ticks() > vertex._deadline:
                     break

@@ -1,7 +1,6 @@
 """Turns a failure into a dead letter that says what went wrong and can be sent again."""
 
-import traceback
-from pathlib import Path
+from contextlib import suppress
 
 import msgspec
 
@@ -9,27 +8,20 @@ from chronograph.engine.store import Cell
 from chronograph.model.behavior import UnknownKind
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import ADDRESS_BYTES_MAX, MIB
+from chronograph.model.reports import clip, describe
 from chronograph.model.times import MICROS_MAX, to_datetime
 from chronograph.wire import commands
+from chronograph.wire.calls import Result
 from chronograph.wire.commands import Unreadable
 from chronograph.wire.letters import DeadLetter
-from chronograph.wire.messages import Options, Row, options_of
+from chronograph.wire.messages import WITHIN, Options, Row, options_of, read_input_name, sender_of
 from chronograph.wire.records import Record
 
-_ERROR_CHARACTERS = 1000
-_TRACEBACK_CHARACTERS = 16_000
 _VALUE_BYTES = 3 * MIB
-_OUR_CODE = str(Path(__file__).parent.parent)
 
 
 class Overrun(BaseException):
     """Raised inside a step that takes too much time or memory. `except Exception` in a behaviour lets it pass."""
-
-
-def _clip(text: str, limit: int) -> str:
-    if len(text) > limit:
-        text = f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
-    return text.encode(errors="backslashreplace").decode()
 
 
 def _diagnose(error: BaseException, row: Row, cell: Cell, op: str | None) -> tuple[str, str | None]:
@@ -42,6 +34,8 @@ def _diagnose(error: BaseException, row: Row, cell: Cell, op: str | None) -> tup
         return "unknown kind", str(error)
     if isinstance(error, InvalidValue):
         return "over a limit" if "limit" in str(error) else "bad value", str(error)
+    if op == "migrate":
+        return "raised", None
     behavior = cell.behavior
     checks = [("wrong state", "the stored state", behavior.decode_state, cell.state or b"{}")]
     if op in (None, "timer"):
@@ -59,29 +53,31 @@ def _diagnose(error: BaseException, row: Row, cell: Cell, op: str | None) -> tup
 
 def for_step(error: BaseException, row: Row, cell: Cell, partition: int, now: int) -> DeadLetter:
     """The letter has no version if the message could not be read, which makes no step."""
-    target, body, time, sender, number, _ = row
-    options = options_of(row)
+    target, body, time, origin, number, _ = row
+    sender, options = sender_of(row), options_of(row)
+    recorded = sender is None and origin != WITHIN
+    if recorded and origin:
+        partition = read_input_name(origin)[1]
     cause, words = _diagnose(error, row, cell, options.op)
-    report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_CODE)]
-    if words is None:
-        words = "".join(report.format_exception_only()).strip()
+    last_line, traceback = describe(error)
     op = None if options.op == "timer" else options.op
     again = Options(op, id=options.id, sender=(sender, number) if sender is not None and op is None else None)
-    return DeadLetter(
+    letter = DeadLetter(
         recorded_at=to_datetime(now),
         cause=cause,
-        error=_clip(words, _ERROR_CHARACTERS),
-        traceback=_clip("".join(report.format()), _TRACEBACK_CHARACTERS) if report.stack else "",
+        error=last_line if words is None else clip(words),
+        traceback=traceback,
         vertex=target,
         version=None if cause == "unreadable" else cell.version + 1,
         sender=sender,
-        partition=partition if sender is None else None,
-        offset=number if sender is None else None,
+        partition=partition if recorded else None,
+        offset=number if recorded else None,
         key=target.encode(),
-        value=body,
-        headers=dict([commands.time_header(time), *commands.option_headers(again)]),
+        value=None if op in ("migrate", "result") else body,
+        headers={},
     )
+    letter.headers = _headers(letter, time, again)
+    return letter
 
 
 def for_record(error: Unreadable, record: Record, now: int) -> DeadLetter:
@@ -96,7 +92,7 @@ def for_record(error: Unreadable, record: Record, now: int) -> DeadLetter:
     return DeadLetter(
         recorded_at=to_datetime(now),
         cause=error.cause,
-        error=_clip(str(error), _ERROR_CHARACTERS),
+        error=clip(str(error)),
         traceback="",
         vertex=key[:ADDRESS_BYTES_MAX].decode(errors="backslashreplace") if key else None,
         version=None,
@@ -107,3 +103,40 @@ def for_record(error: Unreadable, record: Record, now: int) -> DeadLetter:
         value=value if value is None or len(value) <= _VALUE_BYTES else None,
         headers=headers,
     )
+
+
+def for_ingress(error: BaseException, record: Record, input: str, offset: int, now: int) -> DeadLetter:
+    letter = for_record(Unreadable("", "ingress"), record, now)
+    words, letter.traceback = describe(error)
+    topic, letter.partition = read_input_name(input)
+    letter.offset, letter.error = offset, f"the ingress from {topic} failed: {words}"
+    with suppress(UnicodeDecodeError, SystemError):
+        own = {name: value for name, value in record.headers() or () if not name.startswith(commands.PREFIX)}
+        letter.headers = {name: value or b"" for name, value in own.items()}
+    if sum(map(len, [*letter.headers, *letter.headers.values()])) > MIB // 2:
+        letter.headers = {}
+    letter.headers[commands.TIME] = b"%d" % record.timestamp()[1]
+    letter.headers[commands.INGRESS] = f"{input} {offset}".encode()
+    if record.value() and letter.value is None:
+        del letter.headers[commands.INGRESS]  # Without its value it would come back as a tombstone.
+    return letter
+
+
+def for_call(result: Result, now: int) -> DeadLetter:
+    """A call that failed for the last time, or a source that failed. The source has nothing to send again."""
+    call, error = result.call, result.outcome.error or ""
+    letter = DeadLetter(
+        to_datetime(now), "source", error, result.traceback, result.address, None, None, None, None, None, None, {}
+    )
+    if call is not None:
+        pending = call.pending
+        letter.cause, letter.version, letter.sender = "call", call.version, pending.sender
+        letter.key, letter.value = call.address.encode(), bytes(pending.message)
+        again = Options(sender=None if pending.sender is None else (pending.sender, pending.cause))
+        letter.headers = _headers(letter, pending.time, again)
+    return letter
+
+
+def _headers(letter: DeadLetter, time: int, options: Options) -> dict[str, bytes]:
+    plain = commands.plain_headers(letter.key or b"", letter.value or b"")
+    return dict([commands.time_header(time), *commands.option_headers(options), *plain])

@@ -22,6 +22,7 @@ class _Page(msgspec.Struct):
     head: tuple[Ledger, Progress | None] | None = None
     loads: dict[str, int] = {}
     cells: list[tuple[str, str, int, bytes | None]] = []
+    outdated: dict[str, int] = {}
     timers: list[Timer] = []
     edges: list[tuple[str, str, dict[str, Packed]]] = []
     tables: list[tuple[str, str, dict[str, bytes]]] = []
@@ -64,6 +65,8 @@ def pages(store: Store) -> Iterator[bytes]:
         cell = store.cells[address]
         pager.page.cells.append((address, cell.behavior.name, cell.version, cell.state))
         pager.size += _ENTRY_BYTES + len(address) + len(cell.state or b"")
+        if address in store.outdated:
+            pager.page.outdated[address] = store.outdated[address]
         if address in store.timers.by_vertex:
             timers = store.timers.by_vertex[address].values()
             pager.page.timers += timers
@@ -94,6 +97,8 @@ def load(store: Store, data: bytes) -> None:
         cell = store.cells[address] = Cell(store.definition.find(behavior), version)
         if state is not None:
             store.set_state(address, cell, state)
+        if store.definition.shapes:
+            store.note_shape(address, cell, page.outdated.get(address, store.ledger.shapes.get(behavior, 0)))
     for timer in page.timers:
         store.timers.set(timer)
     for address, label, edges in page.edges:

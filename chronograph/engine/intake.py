@@ -1,5 +1,6 @@
 """Records of `commands`, sorted into what a shard does with them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import repeat
@@ -9,9 +10,11 @@ from typing import TYPE_CHECKING, Any, Final
 import msgspec
 
 from chronograph.engine.store import Store
+from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import ADDRESS_BYTES_MAX, SHALLOW_BYTES
 from chronograph.model.times import MICROS_MAX
-from chronograph.wire.commands import Unreadable, read_command
+from chronograph.wire.commands import Resent, Unreadable, read_command
+from chronograph.wire.formats import Formats, MissingSchema, may_be_wrapped
 from chronograph.wire.messages import Row
 from chronograph.wire.records import Record, partition_of
 
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
     from chronograph.engine.bulk import BulkRun
 
 _CAUSE: Final = 4
+_ODD_START = re.compile(rb'\n[/\0{"]')
+"""A key that has no kind, or may be encoded."""
 
 
 class Commands(msgspec.Struct):
@@ -58,33 +63,46 @@ class Load(msgspec.Struct):
     run: "BulkRun | None" = None
 
 
-def read_records(records: Sequence[Record], store: Store) -> Iterator[Commands | Marker | Reject | Load]:
+class Held(msgspec.Struct):
+    """The rest of the records, whose first waits for its schema."""
+
+    records: Sequence[Record]
+
+
+Item = Commands | Marker | Reject | Load | Resent | Held
+
+
+def read_records(records: Sequence[Record], store: Store, formats: Formats) -> Iterator[Item]:
     """Sort out consecutive records of one partition."""
-    if plain := _read_plain(records, store):
+    if plain := _read_plain(records, store, formats):
         yield plain
         return
     boxes: defaultdict[int, list[Row]] = defaultdict(list)
-    for record in records:
+    for index, record in enumerate(records):
         offset = record.offset()
         try:
-            row = read_command(record)
+            row = read_command(record, formats)
             if isinstance(row, tuple):
                 boxes[partition_of(row[0].encode(), len(store.ledger.sent))].append(row)
                 continue
-            item: Marker | Reject | Load = (
-                Load(record, offset + 1) if row is None else Marker(row, record.value(), offset + 1)
+            item: Item = (
+                Marker(row, record.value(), offset + 1) if isinstance(row, int) else row or Load(record, offset + 1)
             )
+        except MissingSchema:
+            item = Held(records[index:])
         except Unreadable as error:
             item = Reject(error, record, offset + 1)
         if boxes:
             yield Commands(boxes, offset)
             boxes = defaultdict(list)
         yield item
+        if isinstance(item, Held):
+            return
     if boxes:
         yield Commands(boxes, records[-1].offset() + 1)
 
 
-def _read_plain(records: Sequence[Record], store: Store) -> Commands | None:
+def _read_plain(records: Sequence[Record], store: Store, formats: Formats) -> Commands | None:
     """What `read_command` would give if every record is an ordinary command, a column at a time."""
     kind: Any = type(records[0])
     try:
@@ -92,8 +110,12 @@ def _read_plain(records: Sequence[Record], store: Store) -> Commands | None:
             return None
         targets, bodies = list(map(bytes.decode, map(kind.key, records))), list(map(kind.value, records))
         times = [stamp * 1000 for _, stamp in map(kind.timestamp, records)]
-        plain = all(bodies) and max(map(len, bodies)) <= SHALLOW_BYTES and b"".join(bodies).isascii()
-    except (TypeError, UnicodeDecodeError, SystemError):
+        if not all(bodies):
+            return None
+        if may_be_wrapped(joined := b"".join(bodies)):
+            joined = b"".join(bodies := formats.messages(bodies))
+        plain = max(map(len, bodies)) <= SHALLOW_BYTES and joined.isascii()
+    except (TypeError, UnicodeDecodeError, SystemError, InvalidValue, MissingSchema):
         return None
     if not (plain and 0 <= min(times) <= max(times) <= MICROS_MAX):
         return None
@@ -105,7 +127,7 @@ def _read_plain(records: Sequence[Record], store: Store) -> Commands | None:
     keys = list(map(kind.key, records))
     if max(map(len, keys)) > ADDRESS_BYTES_MAX or not all(map(contains, targets, repeat("/"))):
         return None
-    if b"\n/" in b"\n" + b"\n".join(keys):
+    if _ODD_START.search(b"\n" + b"\n".join(keys)):
         return None
     boxes: defaultdict[int, list[Row]] = defaultdict(list)
     for shard, row in zip(map(partition_of, keys, repeat(len(store.ledger.sent))), rows, strict=True):

@@ -26,6 +26,8 @@ _read_object = values.decoder(dict)
 
 def run(bulk: Bulk, offset: int, store: "Store") -> Links | None:
     """Take all the steps or, if any of them would fail or do more than link, none."""
+    if store.outdated:
+        return None
     states = _states(bulk.vertex.values, store)
     if states is None or not all(map(_is_plain, bulk.body.values)):
         return None

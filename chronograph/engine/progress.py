@@ -10,6 +10,8 @@ command or timer, as the shard had closed the epoch. So a message caused it, sen
 which therefore named it. Then the target's report had counted it as handled, which is a contradiction.
 """
 
+from collections.abc import Iterable
+
 import msgspec
 
 from chronograph.wire.steps import Ledger, Progress
@@ -27,10 +29,14 @@ class Report(msgspec.Struct, array_like=True):
 _read_report = msgspec.json.Decoder(Report).decode
 
 
-def report(ledger: Ledger) -> bytes:
-    """A shard's report. What it names leaves the ledger: reports are never lost, so each is named once."""
+def report(ledger: Ledger, held: Iterable[int]) -> bytes:
+    """A shard's report. What it names leaves the ledger: reports are never lost, so each is named once.
+
+    An epoch in which calls are pending is `held`, and counts as not closed.
+    """
+    closed = min([ledger.closed, *(epoch - 1 for epoch in held)])
     owed = {epoch: ledger.owed.pop(epoch) for epoch in list(ledger.owed) if epoch <= ledger.closed}
-    return msgspec.json.encode(Report(ledger.closed, ledger.steps, ledger.handled, owed))
+    return msgspec.json.encode(Report(closed, ledger.steps, ledger.handled, owed))
 
 
 def initial(partitions: int) -> Progress:

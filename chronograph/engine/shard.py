@@ -1,19 +1,24 @@
-"""One shard at work: its three sources of rows, and the numbering of what it sends."""
+"""One shard at work: where its rows come from, and the numbering of what it sends."""
 
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from typing import Protocol
 
-from chronograph.engine import failures, progress
+from chronograph.engine import progress
 from chronograph.engine.builtins import answer_get
+from chronograph.engine.calls import Calls
 from chronograph.engine.clock import Clock
+from chronograph.engine.commanding import CommandQueue
 from chronograph.engine.draft import Draft
 from chronograph.engine.inbox import Inbox
-from chronograph.engine.intake import Commands, Load, Marker, Reject, read_records
+from chronograph.engine.ingress import Ingress
+from chronograph.engine.migrating import Migrations
+from chronograph.engine.results import Results
 from chronograph.engine.stepper import Stepper
 from chronograph.engine.store import Store
 from chronograph.engine.timers import as_row
 from chronograph.model.errors import InvalidValue
-from chronograph.wire.commands import REPLY, Unreadable, json_error
+from chronograph.wire.commands import REPLY, json_error
+from chronograph.wire.formats import Formats
 from chronograph.wire.messages import CONTROL, Parcel, Row
 from chronograph.wire.records import Record, header
 from chronograph.wire.steps import Turn
@@ -24,95 +29,73 @@ Screen = Callable[[int, list[Row]], list[Row]]
 """Sees a shard's rows just before they run, and returns the start of them that may."""
 
 
+class Entrance(Protocol):
+    """A way in for work that does not come from another vertex."""
+
+    @property
+    def ready(self) -> bool: ...
+
+    def run(self) -> int:
+        """Take one turn, and return about how many rows it dealt with: 0 only if it had none."""
+
+
 class Shard:
     def __init__(
-        self, store: Store, uuid: str, stepper: Stepper, clock: Clock, neighbors: Mapping[int, "Shard"]
+        self,
+        store: Store,
+        uuid: str,
+        stepper: Stepper,
+        clock: Clock,
+        formats: Formats,
+        neighbors: Mapping[int, "Shard"],
     ) -> None:
         self.index = store.shard
         self.store = store
         self.ledger = store.ledger
+        self.stepper = stepper
+        self.clock = clock
+        self.formats = formats
         self.inbox = Inbox(store.ledger)
-        self.unread: deque[Sequence[Record]] = deque()
-        """Records of `commands`, a turn's worth each. They are read only when their turn comes, while still cached."""
-        self._intake: deque[Commands | Marker | Reject | Load] = deque()
+        self.calls = Calls(store)
         self.draft = Draft()
         self.report_due = False
         self.screen: Screen | None = None
-        self._uuid = uuid.encode()
-        self._stepper = stepper
-        self._clock = clock
         self._neighbors = neighbors
+        self.migrations = Migrations(self)
+        self.commands = CommandQueue(self, uuid)
+        self.ingress = Ingress(self)
+        self.results = Results(self)
+        self.entrances: list[Entrance] = [_DueTimers(self), self.commands]
+        if store.definition.ingresses:
+            self.entrances.append(self.ingress)
+        else:
+            self.close(self.ledger.closing)  # In case earlier code had an ingress to wait for.
+        if any(behavior.declared for behavior in store.definition.behaviors.values()):
+            self.entrances.append(self.results)
+
+    def now(self) -> int:
+        """The wall clock, in microseconds."""
+        return self.clock.wall() // 1000
 
     @property
-    def has_commands(self) -> bool:
-        return bool(self._intake or self.unread)
+    def open_epoch(self) -> int:
+        return self.ledger.closed + 1
 
-    def run_commands(self) -> int:
-        """Take one turn at the commands, and return how many records it dealt with."""
-        if not self._intake:
-            if not self.unread:
-                return 0
-            self._intake += read_records(self.unread.popleft(), self.store)
-        ledger, item = self.ledger, self._intake.popleft()
-        count = 1
-        if isinstance(item, Commands):
-            epoch = ledger.closed + 1
-            own = item.boxes.get(self.index, [])
-            handled = self._turn(own, [self.index] * len(own), epoch, 0) if own else 0
-            if handled < len(own):
-                self._intake.appendleft(item)
-                item = item.split(own[handled][4])
-            count = max(1, item.size)
-            self._post({shard: rows for shard, rows in item.boxes.items() if shard != self.index}, epoch)
-        elif isinstance(item, Load):
-            return self._run_load(item)
-        elif isinstance(item, Marker):
-            if item.graph == self._uuid:  # Commands copied from another graph bring its markers along.
-                ledger.closed = max(ledger.closed, item.epoch)
-                self.report_due = True
-        else:
-            letter = failures.for_record(item.error, item.record, self._clock.wall() // 1000)
-            if token := letter.headers.pop(REPLY, None):
-                self.draft.replies.append((token.decode(errors="replace"), b"null", letter.error))
-            self.draft.letters.append(letter)
-        ledger.commands = item.end
-        self.draft.moved = True
-        return count
+    @property
+    def is_closing(self) -> bool:
+        return self.ledger.closing > self.ledger.closed
 
-    def _run_load(self, item: Load) -> int:
-        from chronograph.engine.bulk import BulkRun  # numpy is slow to import.
+    def begin_closing(self, epoch: int) -> None:
+        """With ingress, whoever runs the engine calls `close` once the records that exist by now are taken in."""
+        self.ledger.closing = max(self.ledger.closing, epoch)
+        if not self.store.definition.ingresses:
+            self.close(epoch)
+        self.report_due |= epoch <= self.ledger.closed  # Its client missed the news, perhaps.
 
-        try:
-            run = item.run = item.run or BulkRun(item.record, self.store)
-        except Unreadable as error:
-            self._intake.appendleft(Reject(error, item.record, item.end))
-            return 1
-        count, epoch = 0, self.ledger.closed + 1
-        # A screen looks for a step that kills the process, and only the graph's own code can be one.
-        if (self.screen is None or not self.store.definition.behaviors) and run.as_columns(self.draft):
-            count = run.bulk.count
-            self._count_steps(count, max(self._clock.wall(), self.ledger.clock + 1), epoch)
-            self._stepper.vertex._room -= len(item.record.value() or b"")
-        elif not run.done:
-            count, boxes = run.as_rows(
-                TURN_ROWS, lambda rows: self._turn(rows, [self.index] * len(rows), epoch, 0), self.draft
-            )
-            self._post(boxes, epoch)
-        if run.done:
-            self.ledger.commands = item.end
-        else:
-            self._intake.appendleft(item)
-        self.draft.moved = True
-        return max(1, count)
-
-    def run_timers(self) -> int:
-        """Take one turn at the timers that are due, and return how many there were."""
-        timers = self.store.timers
-        if not timers.by_vertex or not (due := timers.take_due(self._clock.wall() // 1000, TURN_ROWS)):
-            return 0
-        handled = self._turn([as_row(timer) for timer in due], [self.index] * len(due), self.ledger.closed + 1, 0)
-        timers.put_back(due[handled:])
-        return len(due)
+    def close(self, epoch: int) -> None:
+        if epoch > self.ledger.closed:
+            self.ledger.closed = epoch
+            self.report_due = True
 
     def run_messages(self) -> None:
         """Take one turn at the inbox, which must not be empty."""
@@ -124,42 +107,48 @@ class Shard:
             self.draft.moved = True
             self.inbox.advance(len(rows))
         else:
-            self.inbox.advance(self._turn(rows, sources, epoch, clock))
+            self.inbox.advance(self.turn(rows, epoch, sources, clock))
             self.report_due |= epoch <= self.ledger.closed
 
     def answer(self, request: Record) -> None:
         """Answer a `get`. A request is no command: it is never kept, and its client asks again if it is lost."""
         token, body = header(request, REPLY), request.value() or b""
-        if token and not json_error(body):
+        if token and not json_error(body) and not self.migrations.ready:
             try:
                 self.draft.replies.append((token.decode(errors="replace"), answer_get(self.store, body), None))
             except InvalidValue as error:
                 self.draft.replies.append((token.decode(errors="replace"), b"null", str(error)))
 
     def report(self) -> None:
-        self.report_due = False
-        self._post({progress.COORDINATOR: [("", progress.report(self.ledger), 0, None, 0, None)]}, CONTROL)
+        self.report_due, self.draft.moved = False, True
+        news = progress.report(self.ledger, self.calls.epochs)
+        self.post({progress.COORDINATOR: [("", news, 0, None, 0, None)]}, CONTROL)
 
-    def _turn(self, rows: list[Row], sources: list[int], epoch: int, cause_clock: int) -> int:
+    def turn(self, rows: list[Row], epoch: int, sources: list[int] | None = None, cause_clock: int = 0) -> int:
+        """Run rows of one epoch until the deadline, and return how many were handled."""
         if self.screen is not None:
             rows = self.screen(self.index, rows)
-        ledger, draft = self.ledger, self.draft
-        clock = max(self._clock.wall(), ledger.clock + 1, cause_clock + 1)
-        before = draft.steps
-        handled, boxes = self._stepper.run(self.store, draft, rows, sources)
+        draft, v = self.draft, self.stepper.vertex
+        clock, before = max(self.next_clock(), cause_clock + 1), draft.steps
+        v._epoch, v._calls = epoch, self.calls
+        handled, boxes = self.stepper.run(self.store, draft, rows, sources or [self.index] * len(rows))
         if steps := draft.steps - before:
-            self._count_steps(steps, clock, epoch)
+            self.count_steps(steps, clock, epoch)
         draft.moved = True
         draft.pack(unless_under=TURN_ROWS // 4)
-        self._post(boxes, epoch)
+        self.post(boxes, epoch)
+        self.report_due |= self.calls.take_released() <= self.ledger.closed
         return handled
 
-    def _count_steps(self, steps: int, clock: int, epoch: int) -> None:
+    def next_clock(self) -> int:
+        return max(self.clock.wall(), self.ledger.clock + 1)
+
+    def count_steps(self, steps: int, clock: int, epoch: int) -> None:
         self.draft.turns.append(Turn(steps, clock, epoch))
         self.ledger.steps += steps
         self.ledger.clock = clock + steps - 1
 
-    def _post(self, boxes: Mapping[int, list[Row]], epoch: int) -> None:
+    def post(self, boxes: Mapping[int, list[Row]], epoch: int) -> None:
         ledger = self.ledger
         for target, rows in boxes.items():
             if not rows:
@@ -174,3 +163,20 @@ class Shard:
                 neighbor.inbox.offer(parcel)
                 while parcels and parcels[0].end <= neighbor.ledger.handled[self.index]:
                     parcels.popleft()
+
+
+class _DueTimers:
+    def __init__(self, shard: Shard) -> None:
+        self._shard = shard
+        self._timers = shard.store.timers
+
+    @property
+    def ready(self) -> bool:
+        return (due := self._timers.next_due()) is not None and due <= self._shard.now()
+
+    def run(self) -> int:
+        shard = self._shard
+        if not self._timers.by_vertex or not (due := self._timers.take_due(shard.now(), TURN_ROWS)):
+            return 0
+        self._timers.put_back(due[shard.turn([as_row(timer) for timer in due], shard.open_epoch) :])
+        return len(due)

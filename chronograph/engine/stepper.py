@@ -12,6 +12,7 @@ from chronograph.engine.builtins import BUILTINS, answer_get
 from chronograph.engine.clock import Clock
 from chronograph.engine.draft import Draft
 from chronograph.engine.failures import Overrun
+from chronograph.engine.migrating import unmigrated
 from chronograph.engine.store import Store
 from chronograph.engine.vertex import Effects, LiveVertex
 from chronograph.model.behavior import UnknownKind
@@ -21,7 +22,7 @@ from chronograph.model.limits import SHALLOW_BYTES
 from chronograph.model.values import CODEC_ERRORS, encode
 from chronograph.wire.messages import Options, Row, options_of
 from chronograph.wire.records import Outgoing
-from chronograph.wire.steps import NO_COPY, Change, TimerEvent
+from chronograph.wire.steps import NO_COPY, REMOVED, Change, TimerEvent
 
 Refusal = Callable[[Outgoing], str | None]
 """Why an emitted record could not be written, if it could not."""
@@ -37,8 +38,8 @@ class _NoStep(Exception):
 class Stepper:
     def __init__(self, definition: Definition, partitions: int, clock: Clock, refusal: Refusal, has_code: bool) -> None:
         self.vertex = LiveVertex(definition, partitions, clock.wall)
-        self.running: Row | None = None
-        """The row whose step may be interrupted right now."""
+        self.running: object = None
+        """The row, or record of ingress, whose work may be interrupted right now."""
         self.condemned: Callable[[Row], bool] | None = None
         """Tells a row that has killed workers, and is not to run again. It is asked about the first of each turn."""
         self._clock = clock
@@ -137,7 +138,12 @@ class Stepper:
             raise _NoStep
         if options.timer is not None and not store.timers.is_set(target, options.timer, cause):
             raise _NoStep  # An earlier step of this turn cancelled or replaced it.
-        if options.id is not None:
+        if target in store.outdated and options.op not in ("migrate", "remove"):
+            raise InvalidValue(unmigrated(target))
+        if options.id is not None and options.op != "result":
+            if call := v._calls.by_id.get((target, options.id)):
+                call.tokens += [options.reply] if options.reply else []
+                raise _NoStep
             seen = store.seen.get((target, options.id))
             if seen is not None and seen.until > self._clock.wall() // 1000:
                 if options.reply is not None:
@@ -145,8 +151,8 @@ class Stepper:
                 raise _NoStep
         v._effects = Effects(options)
         if options.op in BUILTINS:
-            # These two do not look at `v.state`, so they can mend or drop a state that no longer fits its type.
-            return BUILTINS[options.op], body, None if options.op in ("put", "remove") else v._cell.state
+            # These three do not look at `v.state`, so they can mend or drop a state that no longer fits its type.
+            return BUILTINS[options.op], body, None if options.op in ("put", "migrate", "remove") else v._cell.state
         if options.timer is not None:
             v._effects.timers[options.timer] = TimerEvent(options.timer)
         if options.sender is not None:
@@ -161,9 +167,21 @@ class Stepper:
             if refusal := self._refusal(record):
                 self._fail(InvalidValue(f"cannot emit to {record.topic!r}: {refusal}"), store, draft, source)
                 return b""
+        if v._cell.behavior.io:
+            v._calls.note(v._row[0], change, state is REMOVED)
         logged = outcome.apply(v, state, change, store, draft)
+        if store.outdated:
+            store.outdated.pop(v._row[0], None)
+        if logged is NO_COPY:
+            self._keep_state(store, draft)
         v._effects = None
         return logged
+
+    def _keep_state(self, store: Store, draft: Draft) -> None:
+        """The change feed has every step's state, though the block has no copy of this one."""
+        if store.definition.change_feed:
+            state = draft.uncopied[draft.steps] = self.vertex._cell.state or b"null"
+            self.vertex._room -= len(state)
 
     def _gets_second_chance(self, error: BaseException, row: Row) -> bool:
         """The first time a step overruns, the whole process may just have been slow."""
@@ -174,10 +192,8 @@ class Stepper:
 
     def _undo(self, store: Store) -> None:
         v = self.vertex
-        address, version = v._row[0], v.version
-        for box in v._boxes.values():
-            while box and box[-1][4] == version and box[-1][3] == address:
-                box.pop()
+        address = v._row[0]
+        v._unsend(address, v.version)
         v._effects = v.state = None
         if v._cell.version == 0:
             del store.cells[address]
@@ -204,6 +220,7 @@ class Stepper:
         cell.version += 1
         store.cells[row[0]] = cell
         store.apply_change(row[0], cell, cell.version, change)
+        self._keep_state(store, draft)
         draft.changes.append(change)
         draft.versions.append(cell.version)
         draft.states.append(NO_COPY)

@@ -65,6 +65,8 @@ class Store:
         self.loads: dict[str, int] = {}
         """How many rows of each load it has taken."""
         self.shelf: Shelf | None = None
+        self.outdated: dict[str, int] = {}
+        """The vertices whose states lack some of the code's migrations, and the version that each is at."""
         self._sweep_at = 1024
         self._names: dict[str, str] = {}
         self._unapplied: defaultdict[str, list[bytes]] = defaultdict(list)
@@ -164,9 +166,25 @@ class Store:
                     unapplied.pop(address, None)
             elif change is not None and change.patch:
                 unapplied[address].append(bytes(change.patch))
+        if self.definition.shapes:
+            self._fold_shapes(block.unpacked())
         self.ledger = block.ledger
         self.progress = block.progress or self.progress
         self.loads |= block.loads
+
+    def _fold_shapes(self, block: StepBlock) -> None:
+        """A step that succeeded left its vertex in the shape of the code that ran it."""
+        failed = {change.step for change in block.read_changes() if change.error is not None}
+        for step, address in enumerate(msgspec.json.decode(block.vertex)):
+            if step not in failed:
+                cell = self.cells[address]
+                self.note_shape(address, cell, block.ledger.shapes.get(cell.behavior.name, 0))
+
+    def note_shape(self, address: str, cell: Cell, shape: int) -> None:
+        if cell.state is not None and shape < self.definition.shapes.get(cell.behavior.name, 0):
+            self.outdated[address] = shape
+        else:
+            self.outdated.pop(address, None)
 
     def _fold_links(self, data: bytes) -> int:
         from chronograph.engine import linking  # numpy is slow to import.

@@ -1,7 +1,6 @@
 """The `v` that a behaviour gets. It collects what a step does, and changes nothing."""
 
 import hashlib
-import re
 from collections import defaultdict
 from collections.abc import Callable, MutableMapping
 from datetime import datetime, timedelta
@@ -10,11 +9,12 @@ from typing import Any
 
 import msgspec
 
+from chronograph.engine.calls import Calls, accept
 from chronograph.engine.edges import NO_PROPS, EdgeDraft
 from chronograph.engine.store import Cell
 from chronograph.engine.tables import TableDraft
 from chronograph.model import values
-from chronograph.model.addresses import as_text, check_address, check_text, kind_of
+from chronograph.model.addresses import TOPIC_NAME, as_text, check_address, check_text, kind_of
 from chronograph.model.behavior import Behavior
 from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue
@@ -24,11 +24,10 @@ from chronograph.model.types import Builtin
 from chronograph.model.values import CODEC_ERRORS, encode
 from chronograph.model.vertex import Vertex
 from chronograph.wire.commands import pack, pack_object
-from chronograph.wire.messages import Options, Row
+from chronograph.wire.messages import Options, Row, sender_of
 from chronograph.wire.records import ANY_PARTITION, Outgoing, partition_of
 from chronograph.wire.steps import TimerEvent
 
-_TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _ROW_BYTES = 64
 _PLAIN_ROW_BYTES = 128
 """What a short message is taken to weigh, which saves weighing it."""
@@ -56,11 +55,13 @@ class LiveVertex(Vertex[Any]):
 
     __slots__ = (
         "_boxes",
+        "_calls",
         "_cell",
         "_deadline",
         "_decoders",
         "_definition",
         "_effects",
+        "_epoch",
         "_partitions",
         "_room",
         "_row",
@@ -69,6 +70,8 @@ class LiveVertex(Vertex[Any]):
 
     _row: Row
     _cell: Cell
+    _calls: Calls
+    _epoch: int
     _deadline: float
     """The tick at which the turn ends."""
     _room: int
@@ -99,7 +102,7 @@ class LiveVertex(Vertex[Any]):
 
     @property
     def sender(self) -> str | None:
-        return self._row[3]
+        return sender_of(self._row)
 
     @property
     def time(self) -> datetime:
@@ -213,13 +216,26 @@ class LiveVertex(Vertex[Any]):
             effects.reply = values.dump(value, "the reply")
 
     def emit(self, topic: str, value: Any, key: str | None = None) -> None:
-        if not _TOPIC.fullmatch(topic := as_text(topic, "the topic")):
+        if not TOPIC_NAME.fullmatch(topic := as_text(topic, "the topic")):
             raise InvalidValue(f"cannot emit to {topic[:80]!r}: a topic's name has letters, digits, '.', '-' and '_'")
         record = Outgoing(topic, ANY_PARTITION, values.dump(value, "the emitted value"))
         if key is not None:
             record.key = check_text(key, "the emitted key")
         self._spend(len(record.value) + len(record.key or b""))
         self._more().emitted.append(record)
+
+    def _accept_call(self) -> None:
+        accept(self)
+
+    def _speak_as(self, sender: str) -> dict[int, list[Row]]:
+        """Ready `send` for use outside a step, and return where its rows will go."""
+        self._cell, self._boxes = Cell(self._definition.find(sender)), defaultdict(list)
+        return self._boxes
+
+    def _unsend(self, sender: str, cause: int) -> None:
+        for box in self._boxes.values():
+            while box and box[-1][4] == cause and box[-1][3] == sender:
+                box.pop()
 
     def _more(self) -> Effects:
         if self._effects is None:
@@ -232,9 +248,10 @@ class LiveVertex(Vertex[Any]):
             self._decoders[type(msg)] = values.decoder(type(msg))
         return body, None if op is None else Options(op)
 
-    def _post(self, targets: list[str], body: bytes, options: Options | None) -> None:
+    def _post(self, targets: list[str], body: bytes, options: Options | None, time: int | None = None) -> None:
         self._spend(sum(map(len, targets)) + len(targets) * (len(body) + _ROW_BYTES))
-        boxes, partitions, time, sender, version = self._boxes, self._partitions, self._row[2], self.id, self.version
+        boxes, partitions, sender, version = self._boxes, self._partitions, self.id, self.version
+        time = self._row[2] if time is None else time
         for target in targets:
             boxes[partition_of(target.encode(), partitions)].append((target, body, time, sender, version, options))
 

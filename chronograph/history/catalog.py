@@ -14,7 +14,7 @@ from chronograph.history.files import HeldFile
 from chronograph.history.kinds import Column
 from chronograph.history.schema import declared_fields
 from chronograph.history.selection import EVERYTHING, Selection
-from chronograph.model.definition import VIEW_NAMES
+from chronograph.model.kinds import VIEW_NAMES
 
 T = TypeVar("T")
 

@@ -21,7 +21,7 @@ from chronograph.history.files import HeldFile
 from chronograph.log.reading import read
 from chronograph.model.errors import LogDamaged, Timeout
 from chronograph.model.limits import MIB
-from chronograph.wire.messages import CONTROL, PackedParcel, Row
+from chronograph.wire.messages import CONTROL, PackedParcel, Row, sender_of
 
 _SCHEMA = pa.schema({"sender": pa.string(), "cause": pa.int64(), "target": pa.string(), "message": pa.string()})
 _FILE_BYTES = 32 * MIB
@@ -32,7 +32,7 @@ def spool(cache: Cache, cut: Sequence[Mark]) -> list[HeldFile]:
     """The vertices' messages that are unhandled at a whole-batch cut. A backlog may be larger than memory."""
     held, tables, size = [], [], 0
     for rows in _unhandled(cache, cut):
-        if rows := [row for row in rows if row[3] is not None]:
+        if rows := [row for row in rows if sender_of(row) is not None]:
             tables.append(_table(rows))
             size += tables[-1].nbytes
         if size > _FILE_BYTES:
@@ -50,7 +50,7 @@ def view(cursor: Cursor, spooled: Sequence[HeldFile], cut: Extent, steps: Sequen
             from {messages}
             union all
             select sender, cause, vertex, command from {rows}
-            where not {inside} and sender is not null and coalesce(op, '') not in ('timer', 'resent')
+            where not {inside} and sender is not null and coalesce(op, '') not in ('timer', 'resent', 'result')
         ) message
         semi join (from {rows} where {inside}) sent on sent.vertex = message.sender and sent.version = message.cause
         """

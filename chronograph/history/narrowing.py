@@ -6,7 +6,7 @@ from chronograph.history import views
 from chronograph.history.database import literal
 from chronograph.history.extent import Extent
 from chronograph.history.selection import EVERYTHING, Names, Selection
-from chronograph.model.definition import VIEW_NAMES
+from chronograph.model.kinds import VIEW_NAMES
 
 _STEP_RANK = f"(epoch_us(time)::hugeint * {1 << 68} + version::hugeint * {1 << 28})"
 _RANK = f"({_STEP_RANK} + ordinal)"

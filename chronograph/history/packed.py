@@ -26,6 +26,7 @@ def columns(links: Links) -> dict[str, pa.Array]:
         "version": from_numpy(links.step_versions()),
         "time": from_numpy(time),
         "sender": pa.nulls(bulk.count, TEXT),
+        "input": pa.nulls(bulk.count, TEXT),
         "cause": from_numpy(np.full(bulk.count, links.offset)),
         "source": from_numpy(np.full(bulk.count, links.partition, np.int32)),
         "command": pc.binary_join_element_wise(*halves, _NOTHING),

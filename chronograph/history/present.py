@@ -23,6 +23,8 @@ def present(definition: Definition | None, live: Live) -> Any:
     try:
         return behavior.decode_state(bytes(live.state))
     except msgspec.ValidationError as error:
+        if live.behavior in definition.migrations:  # It is from before one of them.
+            return values.decode(bytes(live.state))
         raise InvalidValue(
             f"a stored state of {live.behavior!r} does not fit {behavior.state_type.__name__}: {error}; "
             f"to read it as a dict, connect without the code: cg.connect({definition.name!r}, url)"

@@ -32,6 +32,7 @@ STEPS: Final = pa.schema(
     {
         **_STEP,
         "sender": TEXT,
+        "input": TEXT,  # For a command from ingress, its `topic:partition`.
         "cause": _LONG,
         "source": pa.int32(),
         "command": TEXT,
@@ -117,6 +118,7 @@ def _plain(blocks: Sequence[StepBlock], shard: int, first: int) -> tuple[pa.Tabl
     arrays = {name: columns.integers(_column(blocks, name)) for name in ("version", "time", "cause", "source")}
     arrays |= {name: columns.texts(_column(blocks, name), count) for name in ("vertex", "sender")}
     arrays |= {name: columns.lines(_column(blocks, name)) for name in ("command", "state")}
+    arrays |= _senders(arrays["sender"])
     arrays = _completed(arrays | _changes(blocks, starts), turns[len(blocks[0].links) :], shard, first)
     steps = _table(arrays, STEPS)
     return steps, _edges(blocks, starts, steps)
@@ -135,6 +137,13 @@ def _completed(arrays: dict[str, pa.Array], turns: Sequence[Turn], shard: int, f
         "copied": copied,
         "removed": removed,
     }
+
+
+def _senders(column: pa.Array) -> dict[str, pa.Array]:
+    from_vertex = pc.match_substring(column, "/")
+    if not from_vertex.false_count:
+        return {"input": pa.nulls(len(column), TEXT)}
+    return {"sender": pc.if_else(from_vertex, column, NULL), "input": pc.if_else(from_vertex, NULL, column)}
 
 
 def _changes(blocks: Sequence[StepBlock], starts: NDArray[np.int64]) -> dict[str, pa.Array]:

@@ -13,6 +13,7 @@ from chronograph.history.display import Tabular, counted
 from chronograph.history.timeline import COLUMNS, Timeline
 from chronograph.model import values
 from chronograph.model.times import to_datetime
+from chronograph.wire.messages import read_input_name
 
 T = TypeVar("T")
 
@@ -25,6 +26,12 @@ class Origin(NamedTuple):
     topic: str
     partition: int
     offset: int
+
+
+def origin_of(commands_topic: str, partition: int, input: str | None, offset: int) -> Origin | None:
+    if input is None:
+        return Origin(commands_topic, partition, offset)
+    return Origin(*read_input_name(input), offset) if input else None
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class Step:
     origin: Origin | None
     """None for a message from a vertex."""
     op: str | None
-    """The built-in command, "timer" or "resent"; None for a plain message."""
+    """The built-in command, "timer", "resent", "result" or "migrate"; None for a plain message."""
     command: Any
     error: str | None
     _history: "History" = field(repr=False, compare=False)
@@ -118,13 +125,26 @@ class History(Sequence[Step], Tabular):
     def _steps(self, start: int, count: int) -> Iterator[Step]:
         rows = self._rows.slice(start, count)
         times = (map(to_datetime, rows[name].cast(pa.int64()).to_pylist()) for name in ("recorded_at", "time"))
-        others = (rows[name].to_pylist() for name in ("version", "sender", "cause", "source", "op", "command", "error"))
+        others = (
+            rows[name].to_pylist()
+            for name in ("version", "sender", "cause", "source", "input", "op", "command", "error")
+        )
         for index, row in enumerate(zip(*times, *others, strict=True), start):
-            recorded_at, time, version, sender, cause, source, op, command, error = row
-            origin = Origin(self._commands_topic, source, cause) if sender is None else None
+            recorded_at, time, version, sender, cause, source, input, op, command, error = row
+            origin = origin_of(self._commands_topic, source, input, cause) if sender is None else None
             message = values.decode(command.encode())
             yield Step(
-                version, recorded_at, time, sender, None if origin else cause, origin, op, message, error, self, index
+                version,
+                recorded_at,
+                time,
+                sender,
+                None if sender is None else cause,
+                origin,
+                op,
+                message,
+                error,
+                self,
+                index,
             )
 
 

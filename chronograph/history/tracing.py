@@ -21,7 +21,7 @@ from chronograph.history.arrays import from_numpy, strings, to_numpy
 from chronograph.history.cut import Mark
 from chronograph.history.database import Cursor
 from chronograph.history.extent import Extent
-from chronograph.history.steps import Origin
+from chronograph.history.steps import origin_of
 from chronograph.history.trace import Trace, Traced
 from chronograph.model import values
 from chronograph.model.addresses import check_address
@@ -93,7 +93,7 @@ class _Links:
                 select {_NUMBER} as number, vertex, version, sender, cause, recorded_at,
                     op is not distinct from 'timer' as timer, {inside} as inside
                 from {views.STEPS}
-                where ({condition}) and ({inside} or coalesce(op, '') not in ('timer', 'resent'))
+                where ({condition}) and ({inside} or coalesce(op, '') not in ('timer', 'resent', 'result'))
             )
             select coalesce(parent.number, -1) as parent, child.number as child, child.timer
             from (from family where sender is not null) child
@@ -149,16 +149,16 @@ def _fetch(moment: "Moment", cursor: Cursor, condition: str, numbers: list[int])
     cursor.register("met", pa.Table.from_arrays([from_numpy(np.array(numbers, np.int64))], ["number"]))
     rows = cursor.sql(f"""
         select {_NUMBER}, {views.within(moment.steps)}, vertex, command, sender, cause, version,
-            epoch_us(recorded_at), epoch_us(time), source, op, error
+            epoch_us(recorded_at), epoch_us(time), source, input, op, error
         from {views.STEPS} where {condition} and {_NUMBER} in (from met)
     """).fetchall()
     history, topic = lru_cache(64)(moment.history), moment.cache.graph.topics.commands
-    for number, inside, vertex, command, sender, cause, version, recorded_at, time, source, op, error in rows:
+    for number, inside, vertex, command, sender, cause, version, recorded_at, time, source, input, op, error in rows:
         traced = Traced(vertex, values.decode(command.encode()), sender, None if sender is None else cause)
         if inside:
             traced.version, traced.op, traced.error, traced._history = version, op, error, history
             traced.recorded_at, traced.time = to_datetime(recorded_at), to_datetime(time)
-            traced.origin = Origin(topic, source, cause) if sender is None else None
+            traced.origin = origin_of(topic, source, input, cause) if sender is None else None
         yield number, traced
 
 

@@ -76,6 +76,9 @@ class Log(Protocol):
     def describe(self, topics: Iterable[str]) -> dict[str, TopicInfo]:
         """Those of the topics that exist."""
 
+    def partition_counts(self, topics: Iterable[str]) -> dict[str, int]:
+        """Those of the topics that exist. Unlike `describe`, it needs no right to read their settings."""
+
     def incarnation(self, topic: str) -> str:
         """Differs once the topic has been deleted, even if it was created again."""
 
@@ -109,7 +112,10 @@ class Log(Protocol):
         """A reader at these offsets. A `bounded` one is tuned to read up to a known end, not to wait for more."""
 
     def wait(self, readers: Sequence[Reader], timeout: float) -> None:
-        """Sleep until one of the readers may have records."""
+        """Sleep until one of the readers may have records, or `wake` is called."""
+
+    def wake(self) -> None:
+        """End the `wait` that is under way, or else the next."""
 
     def trim(self, place: Place, offset: int) -> None:
         """Delete the records below `offset`."""

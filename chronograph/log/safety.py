@@ -25,9 +25,9 @@ def problems(spec: TopicSpec, info: TopicInfo | None) -> list[str]:
     return found
 
 
-def require_safe(graph: StoredGraph) -> None:
+def require_safe(graph: StoredGraph, change_feed: bool = False) -> None:
     """Refuse topics that would lose history. Topics that hold none are created again if they are missing."""
-    specs = graph.topics.specs(graph.partitions)
+    specs = graph.topics.specs(graph.partitions, change_feed)
     infos = graph.log.describe(graph.topics.all)
     graph.require_same()
     if missing := [spec for spec in specs if not spec.record and spec.name not in infos]:

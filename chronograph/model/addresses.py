@@ -1,9 +1,12 @@
 """Addresses (`kind/key`) and the other short texts that name things."""
 
+import re
 import reprlib
 
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import ADDRESS_BYTES_MAX
+
+TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 
 def check_text(text: object, what: str) -> bytes:

@@ -8,7 +8,8 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 import msgspec
 
 from chronograph.model import values
-from chronograph.model.errors import DefinitionError, NotFound
+from chronograph.model.errors import DefinitionError, InvalidValue, NotFound
+from chronograph.model.outside import IoSpec, require_async
 from chronograph.model.types import Message, State
 
 _JSON_TYPES = frozenset({dict, list, str, int, float, bool})
@@ -22,6 +23,15 @@ class Behavior(msgspec.Struct, eq=False):
     decode_message: values.Decode = values.decode
     accepts: frozenset[type] = _JSON_TYPES
     """A message that is already decoded as one of these types needs no second decoding."""
+    declared: Callable[..., object] | None = None
+    """The user's function, where that runs outside the steps and `function` only stands in for it."""
+    io: IoSpec | None = None
+
+    def refusing(self, reason: str) -> "Behavior":
+        def refuse(v: Any, msg: Any) -> None:
+            raise InvalidValue(reason)
+
+        return Behavior(self.name, refuse)
 
     @property
     def typed(self) -> bool:
@@ -42,8 +52,36 @@ def absent(name: str, known: Callable[[], str]) -> Behavior:
 
 
 def from_function(function: Callable[..., object], name: str) -> Behavior:
-    state_type, message_type = _annotations(function, name)
-    behavior = Behavior(name, function, state_type)
+    lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    if any(test(function) for test in lazy):
+        raise DefinitionError(
+            f"the behaviour {name!r} must be a plain function: a step neither awaits nor yields; "
+            "side effects go in @graph.io"
+        )
+    vertex, message_type = _annotations(function, name, "v")
+    (state_type,) = get_args(vertex) or (Any,)
+    return _typed(Behavior(name, function, dict if state_type is Any else state_type), message_type)
+
+
+def for_io(spec: IoSpec, name: str) -> Behavior:
+    """The step only takes the message in. The function runs once that is committed."""
+    require_async(spec.function, f"the I/O function {name!r}")
+    behavior = Behavior(name, lambda v, msg: v._accept_call(), declared=spec.function, io=spec)
+    return _typed(behavior, _annotations(spec.function, name, "io")[1])
+
+
+def for_source(function: Callable[..., object], name: str) -> Behavior:
+    """Replies to what a source sent stand in its history, and do nothing."""
+    require_async(function, f"the source {name!r}")
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        raise DefinitionError(f"the source {name!r} must take one argument, (io)") from None
+    return Behavior(name, lambda v, msg: None, declared=function)
+
+
+def _typed(behavior: Behavior, message_type: Any) -> Behavior:
+    name, state_type = behavior.name, behavior.state_type
     if not (behavior.typed or (get_origin(state_type) or state_type) is dict):
         raise DefinitionError(f"the state of {name!r} is {state_type!r}; make it a subclass of cg.State, or a dict")
     try:
@@ -61,22 +99,18 @@ def from_function(function: Callable[..., object], name: str) -> Behavior:
     return behavior
 
 
-def _annotations(function: Callable[..., object], name: str) -> tuple[Any, Any]:
-    lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
-    if any(test(function) for test in lazy):
-        raise DefinitionError(f"the behaviour {name!r} must be a plain function: a step neither awaits nor yields")
+def _annotations(function: Callable[..., object], name: str, first: str) -> tuple[Any, Any]:
     try:
         vertex, message = inspect.signature(function).bind(None, None).arguments
     except (TypeError, ValueError):
-        raise DefinitionError(f"the behaviour {name!r} must take two arguments, (v, msg)") from None
+        raise DefinitionError(f"the function of {name!r} must take two arguments, ({first}, msg)") from None
     try:
         hints = get_type_hints(function, include_extras=True)
     except NameError as error:
         raise DefinitionError(
             f"the annotations of {name!r} must name types defined above it in its module: {error}"
         ) from None
-    (state_type,) = get_args(hints.get(vertex)) or (Any,)
-    return dict if state_type is Any else state_type, hints.get(message, Any)
+    return hints.get(vertex), hints.get(message, Any)
 
 
 class _NeverSent(Message, tag="\x00"):

@@ -1,27 +1,26 @@
 """A graph's plain definition: its name, options and behaviours."""
 
+import inspect
 import re
 from collections.abc import Callable, Mapping
-from datetime import datetime, timedelta
-from functools import lru_cache
+from datetime import timedelta
 from typing import Any, TypeVar, overload
 
-import msgspec
-
-from chronograph.model.behavior import Behavior, absent, from_function
+from chronograph.model.addresses import TOPIC_NAME
+from chronograph.model.behavior import Behavior, for_io, for_source
 from chronograph.model.errors import DefinitionError, InvalidValue
+from chronograph.model.kinds import Kinds
 from chronograph.model.limits import MIB, PARTITIONS_MAX
+from chronograph.model.outside import SOURCE_KEY, IngressSpec, IoFunction, IoSpec
 from chronograph.model.times import duration_micros
 
-F = TypeVar("F", bound=Callable[..., object])
-
-VIEW_NAMES = ("vertices", "edges", "events", "edge_events", "in_flight")
-"""SQL has a view for each kind beside these, and ignores letter case."""
+A = TypeVar("A", bound=IoFunction)
+G = TypeVar("G", bound=Callable[..., Any])
 
 _PERIOD_MICROS_MIN = 10_000
 
 
-class Definition:
+class Definition(Kinds):
     def __init__(
         self,
         name: str,
@@ -31,12 +30,16 @@ class Definition:
         step_memory: int = 2048 * MIB,
         snapshot_every: timedelta | float | None = None,
         snapshots_kept: int | None = None,
+        change_feed: bool = False,
+        schema_registry: str | None = None,
     ) -> None:
         """Define a graph.
 
         `partitions` counts only when the graph is created. A step that runs for `step_timeout` seconds, or grows the
         process by `step_memory` bytes, is interrupted. With `snapshot_every`, a timedelta or seconds, whatever runs the
-        graph saves a snapshot that often, and deletes all but the latest `snapshots_kept` of those.
+        graph saves a snapshot that often, and deletes all but the latest `snapshots_kept` of those. With `change_feed`,
+        each step is also a plain record in the topic `<name>.changes`. `schema_registry` is the URL for Avro, by
+        default `$CHRONOGRAPH_SCHEMA_REGISTRY`.
         """
         if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}", name):
             raise DefinitionError(
@@ -57,69 +60,86 @@ class Definition:
         self.partitions = partitions
         self.step_timeout = step_timeout
         self.step_memory = step_memory
-        self.behaviors: dict[str, Behavior] = {}
-        self._absent = lru_cache(1024)(lambda kind: absent(kind, self._known))
+        self.change_feed = change_feed
+        self.schema_registry = schema_registry
+        self.ingresses: dict[str, IngressSpec] = {}
+        self.sources: dict[str, IoFunction] = {}
+        """By address."""
+        super().__init__()
 
     @overload
-    def behavior(self, function: F, /, *, kind: str | None = None) -> F: ...
+    def io(self, function: A, /) -> A: ...
     @overload
-    def behavior(self, /, *, kind: str | None = None) -> Callable[[F], F]: ...
-    def behavior(self, function: F | None = None, /, *, kind: str | None = None) -> F | Callable[[F], F]:
-        """Register `f(v, msg)` as the behaviour that vertices of a kind start with. The kind is the function's name."""
+    def io(
+        self,
+        /,
+        *,
+        kind: str | None = None,
+        concurrency: int = 32,
+        retries: int = 5,
+        timeout: float | None = 20.0,
+        backoff: float = 0.1,
+    ) -> Callable[[A], A]: ...
+    def io(
+        self,
+        function: A | None = None,
+        /,
+        *,
+        kind: str | None = None,
+        concurrency: int = 32,
+        retries: int = 5,
+        timeout: float | None = 20.0,
+        backoff: float = 0.1,
+    ) -> A | Callable[[A], A]:
+        """Register `async f(io, msg)` for a kind of I/O vertex, which has side effects.
 
-        def register(function: F) -> F:
-            if not callable(function):
-                raise DefinitionError(f"name the kind by keyword: @graph.behavior(kind={function!r})")
-            behavior = from_function(function, function.__name__ if kind is None else kind)
+        It runs at least once for each message, in order for each address, and only after the message is committed. A
+        worker runs `concurrency` of them at once. One that raises or outlasts `timeout` seconds is tried `retries` more
+        times, after `backoff` seconds that double.
+        """
+
+        def make(function: A, name: str) -> Behavior:
+            return for_io(IoSpec(function, concurrency, retries, timeout, backoff), name)
+
+        return self._register(make, function, kind)
+
+    @overload
+    def source(self, function: A, /, *, kind: str | None = None) -> A: ...
+    @overload
+    def source(self, /, *, kind: str | None = None) -> Callable[[A], A]: ...
+    def source(self, function: A | None = None, /, *, kind: str | None = None) -> A | Callable[[A], A]:
+        """Register `async f(io)`, which one worker runs to bring commands in. `io.cursor` is committed with them."""
+
+        def make(function: A, name: str) -> Behavior:
+            behavior = for_source(function, name)
             self._check_names(behavior)
-            self.behaviors[behavior.name] = behavior
+            self.sources[f"{name}/{SOURCE_KEY}"] = function
+            return behavior
+
+        return self._register(make, function, kind)
+
+    def ingress(self, topic: str, *, skip_deleted: bool = False) -> Callable[[G], G]:
+        """Register `f(record)` for an existing topic. It yields (address, message) or (address, message, time).
+
+        It gets each record once, from the topic's start. If records are deleted before they are read, the worker stops,
+        unless `skip_deleted`.
+        """
+        if not isinstance(topic, str) or not TOPIC_NAME.fullmatch(topic):
+            raise DefinitionError('write @graph.ingress("topic"); its name has letters, digits, ".", "-" and "_"')
+
+        def register(function: G) -> G:
+            if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+                raise DefinitionError(f"the ingress from {topic} must be a plain function or generator, not async")
+            if topic in self.ingresses and self.ingresses[topic].function.__qualname__ != function.__qualname__:
+                raise DefinitionError(f"{topic} has an ingress already; yield all its messages from that one")
+            self.ingresses[topic] = IngressSpec(function, skip_deleted)
             return function
 
-        return register if function is None else register(function)
-
-    def find(self, name: str) -> Behavior:
-        """The behaviour of that name, or a stand-in that refuses messages."""
-        return self.behaviors.get(name) or self._absent(name)
-
-    def resolve(self, behavior: Callable[..., object] | str) -> Behavior:
-        """The registered behaviour with this function or name."""
-        for candidate in self.behaviors.values():
-            if behavior in (candidate.function, candidate.name):
-                return candidate
-        name = getattr(behavior, "__name__", behavior)
-        raise DefinitionError(f"{name!r} is not registered with @graph.behavior; this graph has {self._known()}")
-
-    def schemas(self) -> dict[str, dict[str, Any] | None]:
-        """Each kind's state as JSON Schema, or None where it is untyped. Readers without the code go by these."""
-        return {
-            name: _schema(behavior.state_type) if behavior.typed else None for name, behavior in self.behaviors.items()
-        }
+        return register
 
     def chores(self, stored: Any) -> Mapping[str, Callable[[], float]]:
         """Recurring work on the stored graph, by what it does. It comes from layers that the runtime cannot import."""
         return {}
-
-    def _known(self) -> str:
-        return ", ".join(map(repr, self.behaviors)) or "none"
-
-    def _check_names(self, behavior: Behavior) -> None:
-        name = behavior.name
-        if not re.fullmatch(r"\w[\w.-]{0,127}", name):
-            raise DefinitionError(f"{name!r} cannot name a kind: pass kind= with letters, digits, '.', '-' and '_'")
-        # A notebook cell that runs again registers the same function again, which replaces it.
-        earlier = self.behaviors.get(name)
-        again = earlier is not None and _origin(earlier.function) == _origin(behavior.function)
-        for other in (*VIEW_NAMES, *self.behaviors):
-            if other.lower() == name.lower() and not (again and other == name):
-                raise DefinitionError(f"the kind {name!r} collides with the SQL view {other!r}; rename it with kind=")
-        columns = {"id": "id", "key": "key"}
-        for field in behavior.state_type.__struct_encode_fields__ if behavior.typed else ():
-            if field.lower() in columns:
-                raise DefinitionError(
-                    f"the field {field!r} of {name!r} collides with the SQL column {columns[field.lower()]!r}; "
-                    "rename it"
-                )
-            columns[field.lower()] = field
 
 
 def _period(every: timedelta | float) -> timedelta:
@@ -130,20 +150,3 @@ def _period(every: timedelta | float) -> timedelta:
     if micros < _PERIOD_MICROS_MIN or isinstance(every, bool):
         raise DefinitionError(f"snapshot_every must be at least {_PERIOD_MICROS_MIN / 1e6} seconds, not {every!r}")
     return timedelta(microseconds=micros)
-
-
-def _schema(state_type: Any) -> dict[str, Any]:
-    """msgspec names the format of a datetime only if its zone is constrained. SQL reads one without a zone as UTC."""
-    schema = msgspec.json.schema(state_type)
-    properties = schema["$defs"][schema["$ref"].rpartition("/")[2]]["properties"]
-    for field in msgspec.structs.fields(state_type):
-        if field.type in (datetime, datetime | None):
-            described = properties[field.encode_name]
-            for option in described.get("anyOf", [described]):
-                if option["type"] == "string":
-                    option["format"] = "date-time"
-    return schema
-
-
-def _origin(function: Callable[..., object]) -> tuple[str, str]:
-    return function.__module__, function.__qualname__

@@ -6,6 +6,8 @@ ChronographError
 ├── NotFound            no such graph, snapshot, step or dead letter
 ├── StepFailed          the step that `ask` waited for
 ├── StepsFailed         the steps that `settle` waited for
+├── NoRetry             for an I/O function to raise
+├── NotConverged        an algorithm reached its limit of iterations
 ├── NeedsCode           there is work, and nothing runs the behaviours
 ├── AlreadyRunning      another connection runs this embedded graph
 ├── Timeout             no answer in time; nothing was cancelled
@@ -47,6 +49,10 @@ class StepsFailed(ChronographError):
         super().__init__(message)
         self.letters = list(letters)
         self.count = count
+
+
+class NoRetry(ChronographError):
+    """Raise it in an I/O function to fail the call at once, where trying again would not help."""
 
 
 class NeedsCode(ChronographError):

@@ -19,4 +19,7 @@ SHALLOW_BYTES: Final = 2 * DEPTH_MAX
 STEP_BYTES_MAX: Final = 256 * MIB
 """All that one step sends, links, emits and writes to tables."""
 
+CALL_BYTES_MAX: Final = 32 * MIB
+"""All that one call of an I/O function sends, or a source between two assignments of its cursor."""
+
 PARTITIONS_MAX: Final = 512

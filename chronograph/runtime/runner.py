@@ -45,7 +45,7 @@ class Runner:
 
     def join(self) -> Member:
         """Raises if the graph must not run here. `turn` calls it when needed."""
-        require_safe(self._graph)
+        require_safe(self._graph, self._definition.change_feed)
         self._member = self._graph.log.join(self._graph.uuid, self._before_revoke)
         if self._host.has_code:
             self._graph.publish_kinds(self._definition.schemas())
@@ -91,7 +91,8 @@ class Runner:
     def _start(self, shards: frozenset[int]) -> Iterator[None]:
         member = self._member
         assert member is not None
-        require_safe(self._graph)  # Added partitions, or a graph made anew, show first as a new assignment.
+        # Added partitions, or a graph made anew, show first as a new assignment.
+        require_safe(self._graph, self._definition.change_feed)
         while not member.fence():
             yield
         yield from restore(self._graph, self._definition, sorted(shards), self._replicas)

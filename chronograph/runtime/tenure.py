@@ -2,12 +2,13 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from chronograph.connect.registry import Registry
 from chronograph.engine.batch import Batch
 from chronograph.engine.clock import Clock
 from chronograph.engine.engine import INTAKE_SECONDS, ROUND_ROWS, Engine
@@ -18,12 +19,22 @@ from chronograph.model.definition import Definition
 from chronograph.model.errors import Fenced, LogError, Unreachable
 from chronograph.runtime import checkpoints
 from chronograph.runtime.guard import CAREFUL_SECONDS, Guard
+from chronograph.runtime.outside import Outside
 from chronograph.runtime.replica import Replica
-from chronograph.wire.records import Place, Record
+from chronograph.wire.records import Place
+
+if TYPE_CHECKING:
+    from chronograph.connect.effects import SideEffects
 
 WAIT_SECONDS = 0.1
 _INNER_RECORDS = 64
 _logger = logging.getLogger("chronograph")
+
+
+def _side_effects(*arguments: Any) -> "SideEffects":
+    from chronograph.connect.effects import SideEffects  # asyncio is slow to import.
+
+    return SideEffects(*arguments)
 
 
 class Host(NamedTuple):
@@ -37,6 +48,7 @@ class Host(NamedTuple):
     has_code: bool = True
     leading: threading.Event | None = None
     """Kept set while shard 0 runs here."""
+    side_effects: "Callable[[Definition, str, Mapping[str, Any], Callable[[], None]], SideEffects]" = _side_effects
 
 
 class Tenure:
@@ -48,6 +60,7 @@ class Tenure:
         self._member = member
         self._replicas = replicas
         log, topics = graph.log, graph.topics
+        self._registry = Registry(definition.schema_registry, log.wake)
         self._engine = Engine(
             definition,
             graph.uuid,
@@ -58,6 +71,7 @@ class Tenure:
                 record.topic, len(record.value) + len(record.key or b""), record.key is not None
             ),
             host.has_code,
+            self._registry.formats,
         )
         self._guard = Guard(graph, sorted(replicas))
         self._careful_until = host.clock.ticks() + CAREFUL_SECONDS
@@ -70,6 +84,7 @@ class Tenure:
         inner |= {(topics.messages, shard): ledger.messages for shard, ledger in ledgers.items()}
         self._commands = log.reader({(topics.commands, shard): ledger.commands for shard, ledger in ledgers.items()})
         self._inner = log.reader(inner)
+        self._outside = Outside(graph, definition, host, self._engine)
         if host.leading and 0 in replicas:
             host.leading.set()
 
@@ -82,13 +97,13 @@ class Tenure:
             if ticks() > self._careful_until:
                 self._guard.relax()
             if not self.checkpoint():
-                self._graph.log.wait([self._commands, self._inner], min(idle, WAIT_SECONDS))
+                self._graph.log.wait([self._commands, self._inner, *self._outside.readers], min(idle, WAIT_SECONDS))
             return
         careful = self._guard.careful
         engine.set_screen(self._guard.screen if careful else None)
         engine.stepper.condemned = self._guard.condemned if careful else None
         start = ticks()
-        batch = self._host.execute(engine.stepper, partial(engine.run, self._backlog()))
+        batch = self._host.execute(engine.stepper, partial(engine.run, self._refill))
         self._guard.survived()
         self._submit(batch, backlog=ticks() - start > INTAKE_SECONDS / 4)
         self.checkpoint()
@@ -101,12 +116,14 @@ class Tenure:
             # Requests weigh nothing, so a flood of them must not keep this loop going.
             if len(records) < _INNER_RECORDS or records[-1].topic() == self._graph.topics.requests:
                 break
-        if engine.wants_commands():
-            engine.feed_commands(self._commands.take(ROUND_ROWS))
+        self._registry.serve()
+        self._outside.feed()
+        self._refill()
 
-    def _backlog(self) -> Iterator[Sequence[Record]]:
-        while records := self._commands.take(ROUND_ROWS):
-            yield records
+    def _refill(self) -> None:
+        if self._engine.wants_commands():
+            self._engine.feed_commands(self._commands.take(ROUND_ROWS))
+        self._outside.refill()
 
     def _submit(self, batch: Batch, backlog: bool) -> None:
         """Overlapping a commit with the next batch raises throughput and also latency, so only a backlog does it."""
@@ -117,9 +134,14 @@ class Tenure:
             _logger.warning("%d dead letters; the first: %s", len(batch.failures), batch.failures[0])
         if batch.records and backlog:
             with suppress(RuntimeError):  # An executor takes no more work once the interpreter is ending.
-                self._commit = self._host.committer.submit(self._member.commit, batch.records, batch.offsets)
+                self._commit = self._host.committer.submit(self._write, batch)
         if batch.records and self._commit is None:
-            self._committed(self._member.commit(batch.records, batch.offsets))
+            self._committed(self._write(batch))
+
+    def _write(self, batch: Batch) -> Mapping[Place, int]:
+        ends = self._member.commit(batch.records, batch.offsets)
+        self._outside.committed(batch)
+        return ends
 
     def await_commit(self) -> None:
         if self._commit is not None:
@@ -167,3 +189,5 @@ class Tenure:
         self.let_commit_end()
         self._commands.close()
         self._inner.close()
+        self._outside.close()
+        self._registry.close()

@@ -1,15 +1,17 @@
 """Commands: one record each in the `commands` topic, from any producer."""
 
+import re
 from typing import Any, Final
 
 import msgspec
 
 from chronograph.model import values
-from chronograph.model.addresses import check_address, check_text
+from chronograph.model.addresses import TOPIC_NAME, check_address, check_text
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import ADDRESS_BYTES_MAX
 from chronograph.model.times import check_micros, parse_time, to_datetime
 from chronograph.model.types import Builtin, Link, Put, Unlink
+from chronograph.wire.formats import Formats, may_be_encoded, may_be_wrapped
 from chronograph.wire.messages import Options, Row
 from chronograph.wire.records import Record
 
@@ -20,6 +22,10 @@ ID: Final = PREFIX + "id"
 OP: Final = PREFIX + "op"
 REPLY: Final = PREFIX + "reply"
 SENDER: Final = PREFIX + "sender"
+PLAIN: Final = PREFIX + "plain"
+"""The key is text and the value JSON, whatever they look like."""
+INGRESS: Final = PREFIX + "ingress"
+"""For a dead letter sent again: the `topic:partition` and offset of the record, which goes to that topic's ingress."""
 CLOSE: Final = PREFIX + "close"
 """Marks no command, but the end of all epochs up to that number. The value is the graph's UUID."""
 BULK: Final = "bulk"
@@ -34,6 +40,15 @@ class Unreadable(InvalidValue):
     def __init__(self, message: str, cause: str = "unreadable") -> None:
         super().__init__(message)
         self.cause = cause
+
+
+class Resent(msgspec.Struct):
+    """A record that failed in ingress, sent again."""
+
+    record: Record
+    input: str
+    offset: int
+    id: str | None
 
 
 def pack(msg: Any) -> tuple[bytes, str | None]:
@@ -55,6 +70,11 @@ def pack_object(fields: Any, what: str) -> bytes:
     if not data.startswith(b"{"):
         raise InvalidValue(f"{what} must be a dict, not a {type(fields).__name__}")
     return data
+
+
+def plain_headers(key: bytes, body: bytes) -> list[tuple[str, bytes]]:
+    """What keeps a command of our own from being taken for Avro or an envelope. Few need anything."""
+    return [(PLAIN, b"")] if may_be_encoded(key) or may_be_wrapped(body) else []
 
 
 def time_header(micros: int) -> tuple[str, bytes]:
@@ -81,12 +101,12 @@ def own_headers(record: Record) -> dict[str, bytes]:
     return {
         name: value[: 2 * ADDRESS_BYTES_MAX]
         for name, value in headers
-        if value is not None and name in (KIND, TIME, ID, OP, REPLY, SENDER, CLOSE)
+        if value is not None and name in (KIND, TIME, ID, OP, REPLY, SENDER, PLAIN, INGRESS, CLOSE)
     }
 
 
-def read_command(record: Record) -> Row | int | None:
-    """A record as a row, the number of the epoch that it closes, or None for a bulk command.
+def read_command(record: Record, formats: Formats) -> Row | int | Resent | None:
+    """A record as a row, the number of the epoch that it closes, a record for ingress, or None for a bulk command.
 
     Whether the value is valid JSON shows when its vertex decodes it, so that it is parsed only once.
     """
@@ -96,10 +116,13 @@ def read_command(record: Record) -> Row | int | None:
             return _number(headers[CLOSE], CLOSE)
         if headers.get(OP) == BULK:
             return None
-        target = _target(record.key(), headers.pop(KIND, None))
+        if INGRESS in headers:
+            return _resent(record, headers)
+        decoding = formats if headers.pop(PLAIN, None) is None else None
+        target = _target(record.key(), headers.pop(KIND, None), decoding)
         time = parse_time(headers.pop(TIME)) if TIME in headers else check_micros(record.timestamp()[1] * 1000)
         options = _options(headers) if headers else None
-        return target, _body(record.value(), options), time, None, record.offset(), options
+        return target, _body(record.value(), options, decoding), time, None, record.offset(), options
     except Unreadable:
         raise
     except InvalidValue as error:
@@ -119,10 +142,16 @@ def _number(text: str, name: str) -> int:
     return int(text)
 
 
-def _target(key: bytes | None, kind: str | None) -> str:
+def _resent(record: Record, headers: dict[str, str]) -> Resent:
+    if not (found := re.fullmatch(rf"({TOPIC_NAME.pattern}:[0-9]{{1,9}}) ([0-9]{{1,18}})", headers[INGRESS])):
+        raise Unreadable(f"the header {INGRESS} must hold `topic:partition offset`, not {headers[INGRESS][:40]!r}")
+    return Resent(record, found[1], int(found[2]), _options(headers).id)
+
+
+def _target(key: bytes | None, kind: str | None, formats: Formats | None) -> str:
     if key is None or not (key or kind):
         raise Unreadable("the record has no key; give it the vertex's address, like account/alice", "missing key")
-    target = _text(key, "the key")
+    target = formats.key_text(key) if formats and may_be_encoded(key) else _text(key, "the key")
     if kind is not None:
         if "/" in kind:
             raise Unreadable(f"the header {KIND} must hold a kind, with no slash, not {kind[:40]!r}")
@@ -131,11 +160,13 @@ def _target(key: bytes | None, kind: str | None) -> str:
     return target
 
 
-def _body(value: bytes | None, options: Options | None) -> bytes:
+def _body(value: bytes | None, options: Options | None, formats: Formats | None) -> bytes:
     if not value:
         if options and options.op == "remove":
             return b"{}"
         raise Unreadable("the record has no value; give it a message as JSON")
+    if formats:
+        value = formats.message(value)
     try:
         values.check_json(value, "the message")
     except InvalidValue as error:

@@ -14,12 +14,31 @@ _PARCEL_BYTES = 2 * MIB
 CONTROL: Final = -1
 """The epoch of progress reports, which are numbered like messages but belong to no vertex."""
 
+WITHIN: Final = ""
+"""In the sender's place: the step has neither a vertex nor a record as its cause."""
+
 Row = tuple[str, bytes, int, str | None, int, Any]
 """(target, JSON, event time, sender, cause, extra), as a tuple because that is the cheapest thing to make.
 
-`cause` is the sender's version or, with no sender, the command's offset. `extra` is None, the row's `Options`, or a
+`cause` is the sender's version or, with no sender, the command's offset. A command from ingress has its record's
+`topic:partition`, which is no address, in the sender's place. `extra` is None, the row's `Options`, or a
 private decoded copy of the message, which saves a receiver in the same process from decoding it again.
 """
+
+
+def input_name(topic: str, partition: int) -> str:
+    return f"{topic}:{partition}"
+
+
+def read_input_name(name: str) -> tuple[str, int]:
+    topic, _, partition = name.partition(":")
+    return topic, int(partition)
+
+
+def sender_of(row: Row) -> str | None:
+    """The vertex that sent it, if one did."""
+    sender = row[3]
+    return sender if sender is not None and "/" in sender else None
 
 
 class Options(msgspec.Struct, omit_defaults=True, gc=False):

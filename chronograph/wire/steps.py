@@ -49,6 +49,12 @@ class Ledger(msgspec.Struct):
     """The last closed epoch."""
     owed: dict[int, dict[int, int]] = {}
     """By epoch and target shard, `sent` as of that epoch's last message, until it is reported to the coordinator."""
+    closing: int = -1
+    """The last epoch whose marker was read. It closes once ingress has caught up."""
+    ingress: dict[str, int] = {}
+    """The next offset to read in each `topic:partition` of other systems."""
+    shapes: dict[str, int] = {}
+    """For each kind with migrations, the version of the states that this block's steps wrote."""
 
 
 class Progress(msgspec.Struct):
@@ -94,7 +100,7 @@ class Change(msgspec.Struct, omit_defaults=True):
     step: int
     """The step's index in its block."""
     op: str | None = None
-    """put, link, unlink, remove, spawn, timer or resent; None for a plain message."""
+    """put, link, unlink, remove, spawn, timer, resent, result or migrate; None for a plain message."""
     error: str | None = None
     """Set if the step failed. It then used up a version, and the timer that caused it, and did nothing else."""
     behavior: str | None = None

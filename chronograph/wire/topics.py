@@ -35,11 +35,14 @@ class Topics:
         self.attempts = f"{graph}.attempts"
         self.requests = f"{graph}.requests"
         self.replies = f"{graph}.replies"
+        self.changes = f"{graph}.changes"
         self.all = frozenset(f"{graph}.{role}" for role in _DEFINITIONS["topics"])
 
-    def specs(self, shards: int) -> list[TopicSpec]:
+    def specs(self, shards: int, change_feed: bool = False) -> list[TopicSpec]:
         specs = []
         for role, topic in _DEFINITIONS["topics"].items():
+            if role == "changes" and not change_feed:
+                continue
             record = topic.get("record", False)
             required = _DEFINITIONS["every"] | (_DEFINITIONS["record"] if record else {}) | topic.get("required", {})
             partitions = shards if topic.get("sharded") else 1

@@ -66,7 +66,7 @@ def test_a_graph_deleted_and_created_again_starts_afresh(kafka, admin, graph, g,
     g.settle()
     assert len(balances(g)) == 10
     stored = g.stored()
-    for deleted in admin.delete_topics(list(stored.topics.all)).values():
+    for deleted in admin.delete_topics(list(stored.log.describe(stored.topics.all))).values():
         deleted.result()
     eventually(lambda: not stored.log.describe(stored.topics.all))
     with graph.connect(kafka.url) as new:

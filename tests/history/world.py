@@ -125,7 +125,7 @@ class World:
             ends = self.log.bounds([(topic, shard) for shard in engine.shards])
             feed(list(read(self.log, {at: (self._positions.get(at, 0), end) for at, (_, end) in ends.items()})))
             self._positions |= {at: end for at, (_, end) in ends.items()}
-        records = engine.run(iter(())).records
+        records = engine.run().records
         if records:
             self.log.write(records)
         return bool(records)

@@ -48,7 +48,7 @@ def test_topics_are_created_once_and_described(log, graph, name):
     log.create(graph.topics.specs(5))
     found = log.describe([graph.topics.events, graph.topics.meta, "no-such-topic"])
     assert {topic: info.partitions for topic, info in found.items()} == {graph.topics.events: 2, graph.topics.meta: 1}
-    assert graph.topics.all <= set(log.topic_names())
+    assert graph.topics.all - {graph.topics.changes} <= set(log.topic_names())
     assert StoredGraph(log, name, 7).uuid == graph.uuid
 
 

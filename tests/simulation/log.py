@@ -31,6 +31,12 @@ class SimulatedLog:
         counts = Counter(topic for topic, _ in self.cluster.partitions)
         return {topic: TopicInfo(counts[topic], 1, {}) for topic in topics if topic in counts}
 
+    def partition_counts(self, topics):
+        return {topic: info.partitions for topic, info in self.describe(topics).items()}
+
+    def wake(self):
+        pass
+
     def incarnation(self, topic):
         return ""
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import defaultdict
 
 import pytest
 from hypothesis import given, settings
@@ -13,6 +14,7 @@ from chronograph.engine.store import Store
 from chronograph.log.embedded.reader import StoredRecord
 from chronograph.model.values import check_json
 from chronograph.wire import commands
+from chronograph.wire.formats import Formats
 from chronograph.wire.records import partition_of
 from tests.support.bank import bank
 
@@ -97,11 +99,13 @@ def test_every_record_is_a_step_or_a_letter(seed, tmp_path):
 
 def test_the_quick_way_of_reading_agrees_with_the_general_one():
     rng, store = random.Random(1), Store(bank(), 0, 3)
+    formats = Formats()
+    formats.schemas = defaultdict(str)
     for offset in range(20_000):
         record = StoredRecord(("commands", 0), offset, *draw(rng))
-        (item,) = read_records([record], store)
+        (item,) = read_records([record], store, formats)
         try:
-            row = commands.read_command(record)
+            row = commands.read_command(record, formats)
         except commands.Unreadable:
             assert not isinstance(item, Commands)
         else:

@@ -31,13 +31,17 @@ class EmbeddedLog:
         self._buffered = 0
         self._buffer_lock = threading.RLock()
         self._member: _Runner | None = None
+        self._woken = threading.Event()
 
     def topic_names(self) -> Collection[str]:
         return {topic for topic, _ in self._database.bounds()}
 
     def describe(self, topics: Iterable[str]) -> dict[str, TopicInfo]:
+        return {topic: TopicInfo(count, 1, {}) for topic, count in self.partition_counts(topics).items()}
+
+    def partition_counts(self, topics: Iterable[str]) -> dict[str, int]:
         counts = Counter(topic for topic, _ in self._database.bounds())
-        return {topic: TopicInfo(counts[topic], 1, {}) for topic in topics if topic in counts}
+        return {topic: counts[topic] for topic in topics if topic in counts}
 
     def incarnation(self, topic: str) -> str:
         """Topics are never deleted, and a deleted file stays open."""
@@ -100,7 +104,13 @@ class EmbeddedLog:
         return EmbeddedReader(self._database, positions)
 
     def wait(self, readers: Sequence[Reader], timeout: float) -> None:
-        wait(self._database, cast(Sequence[EmbeddedReader], readers), timeout)
+        wait(self._database, cast(Sequence[EmbeddedReader], readers), timeout, self._woken.is_set)
+        self._woken.clear()
+
+    def wake(self) -> None:
+        self._woken.set()
+        with self._database.changed:
+            self._database.changed.notify_all()
 
     def trim(self, place: Place, offset: int) -> None:
         self._database.trim(place, offset)

@@ -1,7 +1,7 @@
 """Reads the embedded log."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from time import monotonic
 
 import msgspec
@@ -91,13 +91,15 @@ class EmbeddedReader:
         pass
 
 
-def wait(database: Database, readers: Sequence[EmbeddedReader], timeout: float) -> bool:
+def wait(
+    database: Database, readers: Sequence[EmbeddedReader], timeout: float, woken: Callable[[], bool] = bool
+) -> bool:
     """This process's writes wake it at once. Those of another are found by polling, less often as time passes."""
     start = monotonic()
     with database.changed:
         while not any(reader.ready() for reader in readers):
             waited = monotonic() - start
-            if waited >= timeout:
+            if waited >= timeout or woken():
                 return False
             database.changed.wait(min(timeout - waited, max(_POLL_MIN, min(_POLL_MAX, waited))))
     return True

@@ -105,6 +105,9 @@ class Admin:
             for name, topic in found.items()
         }
 
+    def partition_counts(self, topics: Iterable[str]) -> dict[str, int]:
+        return {name: len(topic.partitions) for name, topic in self._descriptions(topics).items()}
+
     def incarnation(self, topic: str) -> str:
         description = self._descriptions([topic]).get(topic)
         return str(description.topic_id) if description else ""

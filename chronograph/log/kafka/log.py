@@ -55,6 +55,9 @@ class KafkaLog:
     def describe(self, topics: Iterable[str]) -> dict[str, TopicInfo]:
         return self._admin.describe(topics)
 
+    def partition_counts(self, topics: Iterable[str]) -> dict[str, int]:
+        return self._admin.partition_counts(topics)
+
     def incarnation(self, topic: str) -> str:
         return self._admin.incarnation(topic)
 
@@ -169,10 +172,13 @@ class KafkaLog:
             self._spare_consumers.append((consumer, known_topics))
 
     def wait(self, readers: Sequence[Reader], timeout: float) -> None:
-        self._arrival.clear()
         for reader in readers:
             cast(KafkaReader, reader).watch(self._arrival)
         self._arrival.wait(timeout)
+        self._arrival.clear()  # The caller now looks at everything that may have set it.
+
+    def wake(self) -> None:
+        self._arrival.set()
 
     def trim(self, place: Place, offset: int) -> None:
         self._admin.trim(place, offset)

@@ -1,0 +1,100 @@
+"""A shard's pending calls: an index of its I/O vertices' tables, and the steps that fill and empty them."""
+
+import math
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from chronograph.engine.store import Store
+from chronograph.model import values
+from chronograph.model.outside import CallFailed
+from chronograph.wire.calls import PENDING, OpenCall, Outcome, Pending
+from chronograph.wire.messages import Options
+from chronograph.wire.steps import Change
+
+if TYPE_CHECKING:
+    from chronograph.engine.vertex import LiveVertex
+
+_read_pending = values.decoder(Pending)
+_read_outcome = msgspec.json.Decoder(Outcome).decode
+_ECHO_BYTES_MAX = 64 * 1024
+
+
+class Calls:
+    def __init__(self, store: Store) -> None:
+        self._fresh: list[OpenCall] = []
+        self._released = math.inf
+        self.epochs: Counter[int] = Counter()
+        self.by_id: dict[tuple[str, str], OpenCall] = {}
+        self._open: dict[str, dict[int, OpenCall]] = {}
+        if any(behavior.io for behavior in store.definition.behaviors.values()):
+            for address, cell in store.cells.items():
+                if cell.behavior.io and cell.extras and cell.extras.tables:
+                    for key, entry in cell.extras.tables.get(PENDING, {}).items():
+                        self._add(address, int(key), entry)
+
+    def take_released(self) -> float:
+        """The earliest epoch that has lost its last call since this was last asked."""
+        released, self._released = self._released, math.inf
+        return released
+
+    def take_fresh(self) -> list[OpenCall]:
+        """Those that have not been handed on to be run."""
+        fresh, self._fresh = self._fresh, []
+        return fresh
+
+    def note(self, address: str, change: Change, removed: bool) -> None:
+        """Follow a step of an I/O vertex."""
+        for version in list(self._open.get(address, ())) if removed else ():
+            self._drop(address, version)
+        for event in change.tables:
+            if event.key is not None and event.op == "add":
+                self._add(address, int(event.key), bytes(event.value))
+            elif event.key is not None:
+                self._drop(address, int(event.key))
+
+    def _add(self, address: str, version: int, entry: bytes) -> None:
+        pending = _read_pending(entry)
+        call = OpenCall(address, version, pending, [pending.reply] if pending.reply else [])
+        self._open.setdefault(address, {})[version] = call
+        self.epochs[pending.epoch] += 1
+        self._fresh.append(call)
+        if pending.id is not None:
+            self.by_id[address, pending.id] = call
+
+    def _drop(self, address: str, version: int) -> None:
+        call = self._open[address].pop(version)
+        call.live = False
+        if not self._open[address]:
+            del self._open[address]
+        if call.pending.id is not None:
+            self.by_id.pop((address, call.pending.id), None)
+        self.epochs[call.pending.epoch] -= 1
+        if not self.epochs[call.pending.epoch]:
+            del self.epochs[call.pending.epoch]
+            self._released = min(self._released, call.pending.epoch)
+
+
+def accept(v: "LiveVertex") -> None:
+    """The first step. Answering the client, and remembering the command's id, are left to the second."""
+    effects, (_, body, time, _, cause, _) = v._more(), v._row
+    options = effects.options or Options()
+    effects.options = msgspec.structs.replace(options, reply=None, id=None)
+    pending = Pending(msgspec.Raw(body.strip()), time, v._epoch, cause, v.sender, options.reply, options.id)
+    v.table(PENDING, Pending)[str(v.version)] = pending
+
+
+def conclude(v: "LiveVertex", body: bytes) -> None:
+    """The second step."""
+    outcome = _read_outcome(body)
+    for send in outcome.sends:
+        v._post([send.target], bytes(send.message), Options(send.op) if send.op else None, send.time)
+    if outcome.cursor:
+        v.state["cursor"] = values.decode(bytes(outcome.cursor))
+    if outcome.call is not None:
+        pending = v.table(PENDING, Pending).pop(str(outcome.call))
+        v._more().reply = bytes(outcome.reply) or b"null"
+        if outcome.error is not None and pending.sender is not None:
+            echo = values.decode(bytes(pending.message)) if len(pending.message) < _ECHO_BYTES_MAX else None
+            v.send(pending.sender, CallFailed(outcome.error, echo))

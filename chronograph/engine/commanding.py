@@ -1,0 +1,100 @@
+"""A shard's partition of `commands`, in order: plain commands, bulk ones, epoch markers and what cannot be read."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from chronograph.engine import failures
+from chronograph.engine.intake import Commands, Held, Item, Load, Marker, Reject, read_records
+from chronograph.wire.commands import REPLY, Resent, Unreadable
+from chronograph.wire.records import Record
+
+if TYPE_CHECKING:
+    from chronograph.engine.shard import Shard
+
+_BULK_ROWS = 512
+
+
+class CommandQueue:
+    def __init__(self, shard: "Shard", uuid: str) -> None:
+        self.unread: deque[Sequence[Record]] = deque()
+        """A turn's worth each. They are read only when their turn comes, while still cached."""
+        self._items: deque[Item] = deque()
+        self._shard = shard
+        self._uuid = uuid.encode()
+
+    @property
+    def empty(self) -> bool:
+        return not (self._items or self.unread)
+
+    @property
+    def ready(self) -> bool:
+        return not self.empty and not self._shard.formats.waiting
+
+    def run(self) -> int:
+        if not self.ready:
+            return 0
+        shard = self._shard
+        if not self._items:
+            self._items += read_records(self.unread.popleft(), shard.store, shard.formats)
+        match self._items.popleft():
+            case Commands() as commands:
+                return self._run_commands(commands)
+            case Load() as load:
+                return self._run_load(load)
+            case Marker(epoch, graph, end):
+                if graph == self._uuid:  # Commands copied from another graph bring its markers along.
+                    shard.begin_closing(epoch)
+                self._advance(end)
+            case Reject(error, record, end):
+                letter = failures.for_record(error, record, shard.now())
+                if token := letter.headers.pop(REPLY, None):
+                    shard.draft.replies.append((token.decode(errors="replace"), b"null", letter.error))
+                shard.draft.letters.append(letter)
+                self._advance(end)
+            case Resent() as resent:
+                if shard.ingress.again(resent):
+                    self._advance(resent.record.offset() + 1)
+                else:
+                    self._items.appendleft(resent)
+            case Held(records):
+                self.unread.appendleft(records)
+        return 1
+
+    def _advance(self, offset: int) -> None:
+        self._shard.ledger.commands = offset
+        self._shard.draft.moved = True
+
+    def _run_commands(self, item: Commands) -> int:
+        shard, epoch = self._shard, self._shard.open_epoch
+        own = item.boxes.get(shard.index, [])
+        handled = shard.turn(own, epoch) if own else 0
+        if handled < len(own):
+            self._items.appendleft(item)
+            item = item.split(own[handled][4])
+        shard.post({target: rows for target, rows in item.boxes.items() if target != shard.index}, epoch)
+        self._advance(item.end)
+        return max(1, item.size)
+
+    def _run_load(self, item: Load) -> int:
+        from chronograph.engine.bulk import BulkRun  # numpy is slow to import.
+
+        shard = self._shard
+        try:
+            run = item.run = item.run or BulkRun(item.record, shard.store)
+        except Unreadable as error:
+            self._items.appendleft(Reject(error, item.record, item.end))
+            return 1
+        count, epoch = 0, shard.open_epoch
+        # A screen looks for a step that kills the process, and only the graph's own code can be one.
+        if (shard.screen is None or not shard.store.definition.behaviors) and run.as_columns(shard.draft):
+            count = run.bulk.count
+            shard.count_steps(count, shard.next_clock(), epoch)
+            shard.stepper.vertex._room -= len(item.record.value() or b"")
+        elif not run.done:
+            count, boxes = run.as_rows(_BULK_ROWS, lambda rows: shard.turn(rows, epoch), shard.draft)
+            shard.post(boxes, epoch)
+        if not run.done:
+            self._items.appendleft(item)
+        self._advance(item.end if run.done else shard.ledger.commands)
+        return max(1, count)

@@ -1,0 +1,66 @@
+"""The outcomes of calls and sources, on their way through a shard."""
+
+from collections import deque
+from typing import TYPE_CHECKING
+
+from chronograph.engine import failures
+from chronograph.model import values
+from chronograph.wire.calls import Outcome, Result
+from chronograph.wire.messages import WITHIN, Options, Row
+
+if TYPE_CHECKING:
+    from chronograph.engine.shard import Shard
+
+_TURN_RESULTS = 256
+
+
+class Results:
+    def __init__(self, shard: "Shard") -> None:
+        self.waiting: deque[Result] = deque()
+        self._shard = shard
+
+    @property
+    def ready(self) -> bool:
+        return bool(self.waiting)
+
+    def run(self) -> int:
+        """Take one turn, at the next results of one epoch."""
+        shard, waiting = self._shard, self.waiting
+        if not waiting:
+            return 0
+        epoch = self._epoch(waiting[0])
+        taken: list[Result] = []
+        while waiting and len(taken) < _TURN_RESULTS and self._epoch(waiting[0]) == epoch:
+            result = waiting.popleft()
+            if result.call is None or result.call.live:
+                taken.append(result)
+        handled = shard.turn(list(map(self._row, taken)), epoch) if taken else 0
+        waiting.extendleft(reversed(taken[handled:]))
+        for result in taken[:handled]:
+            self._report(result)
+        return max(1, handled)
+
+    def _epoch(self, result: Result) -> int:
+        """A call is work in its cause's epoch. What a source brings is new."""
+        return result.call.pending.epoch if result.call else self._shard.open_epoch
+
+    def _row(self, result: Result) -> Row:
+        body, call = values.encode(result.outcome), result.call
+        if call is None:
+            return result.address, body, self._shard.now(), WITHIN, 0, Options("result")
+        id = call.pending.id if result.outcome.error is None else None
+        return result.address, body, call.pending.time, result.address, call.version, Options("result", id=id)
+
+    def _report(self, result: Result) -> None:
+        draft, call, outcome = self._shard.draft, result.call, result.outcome
+        if call is not None and call.live:  # The step itself failed, and the call must not stay pending for ever.
+            error = "what the call sent could not be taken in"
+            self.waiting.appendleft(Result(result.address, Outcome(call.version, error=error), call))
+            return
+        if outcome.error is not None:
+            draft.letters.append(failures.for_call(result, self._shard.now()))
+        words = outcome.error and f"{outcome.error}\n{result.traceback}".strip()
+        for token in call.tokens if call else ():
+            draft.replies.append((token, bytes(outcome.reply) or b"null", words))
+        if result.on_commit is not None:
+            draft.on_commit.append(result.on_commit)

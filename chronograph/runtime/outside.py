@@ -1,0 +1,59 @@
+"""One tenure's dealings with other systems: ingress, I/O vertices and sources."""
+
+from typing import TYPE_CHECKING
+
+from chronograph.engine.batch import Batch
+from chronograph.engine.engine import Engine
+from chronograph.log.protocol import Reader
+from chronograph.log.stored import StoredGraph
+from chronograph.model import values
+from chronograph.model.definition import Definition
+from chronograph.runtime.inputs import Inputs
+
+if TYPE_CHECKING:
+    from chronograph.connect.effects import SideEffects
+    from chronograph.runtime.tenure import Host
+
+
+class Outside:
+    def __init__(self, graph: StoredGraph, definition: Definition, host: "Host", engine: Engine) -> None:
+        self._engine = engine
+        self._ticks = host.clock.ticks
+        self.inputs = Inputs(graph.log, definition.ingresses, engine) if definition.ingresses else None
+        self._effects: SideEffects | None = None
+        if any(behavior.declared for behavior in definition.behaviors.values()):
+            cursors = {}
+            for address in definition.sources:
+                if shard := engine.shard_of(address):
+                    cell = shard.store.cells.get(address)
+                    cursors[address] = values.decode((cell and cell.state) or b"{}").get("cursor")
+            self._effects = host.side_effects(definition, graph.uuid, cursors, graph.log.wake)
+            self._effects.start([call for shard in engine.shards.values() for call in shard.calls.take_fresh()])
+
+    @property
+    def readers(self) -> list[Reader]:
+        return [self.inputs.reader] if self.inputs and self.inputs.reader else []
+
+    def refill(self) -> None:
+        if self.inputs and self._engine.wants_ingress():
+            self._engine.feed_input(self.inputs.take())
+
+    def feed(self) -> None:
+        """Call it between batches."""
+        engine = self._engine
+        if self.inputs:
+            self.inputs.tend(self._ticks())
+        if self._effects:
+            engine.feed_results(self._effects.results(from_sources=engine.wants_sources()))
+
+    def committed(self, batch: Batch) -> None:
+        if self._effects:
+            self._effects.start(batch.calls)
+        for confirm in batch.on_commit:
+            confirm()
+
+    def close(self) -> None:
+        if self._effects:
+            self._effects.close()
+        if self.inputs:
+            self.inputs.close()
