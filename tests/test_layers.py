@@ -4,6 +4,7 @@ import ast
 
 import pytest
 
+import chronograph as cg
 from tests.support.workers import ROOT
 
 MAY_IMPORT = {
@@ -11,10 +12,10 @@ MAY_IMPORT = {
     "wire": {"model"},
     "engine": {"model", "wire"},
     "log": {"model", "wire"},
-    "runtime": {"model", "wire", "engine", "log", "connect"},
+    "runtime": {"model", "wire", "engine", "log", "gateway"},
     "history": {"model", "wire", "log"},
     "analytics": {"model", "history"},
-    "connect": {"model", "wire", "log"},
+    "gateway": {"model", "wire", "log"},
     "broker": {"model"},
 }
 
@@ -37,3 +38,9 @@ def test_layers(package):
 def test_the_engine_has_no_io_threads_or_clock():
     forbidden = {"time", "threading", "asyncio", "os", "socket", "logging", "sqlite3", "confluent_kafka"}
     assert not {parts[0] for parts in imports("engine")} & forbidden
+
+
+def test_no_package_hides_a_public_name():
+    """Importing `chronograph.x` sets the attribute `x`."""
+    modules = {path.stem for path in (ROOT / "chronograph").iterdir()}
+    assert modules & set(cg.__all__) <= {"algorithms"}

@@ -12,13 +12,13 @@ from typing import Any
 import msgspec
 
 from chronograph.client.loaded import Loaded
-from chronograph.connect.files import slices
-from chronograph.connect.files.opening import open_source
-from chronograph.connect.files.options import Options, option
-from chronograph.connect.files.records import Packer
-from chronograph.connect.files.rows import Rows
-from chronograph.connect.files.shapes import shape_of
-from chronograph.connect.files.spool import Spool, Summary
+from chronograph.gateway.files import slices
+from chronograph.gateway.files.opening import open_source
+from chronograph.gateway.files.options import Options, option
+from chronograph.gateway.files.records import Packer
+from chronograph.gateway.files.rows import Rows
+from chronograph.gateway.files.shapes import shape_of
+from chronograph.gateway.files.spool import Spool, Summary
 from chronograph.history.progress import Bar
 from chronograph.log.stored import KINDS, StoredGraph
 from chronograph.model.definition import Definition

@@ -11,7 +11,7 @@ from chronograph.model.definition import Definition
 from chronograph.runtime.inputs import Inputs
 
 if TYPE_CHECKING:
-    from chronograph.connect.effects import SideEffects
+    from chronograph.gateway.effects import SideEffects
     from chronograph.runtime.tenure import Host
 
 

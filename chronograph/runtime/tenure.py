@@ -8,11 +8,11 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from chronograph.connect.registry import Registry
 from chronograph.engine.batch import Batch
 from chronograph.engine.clock import Clock
 from chronograph.engine.engine import INTAKE_SECONDS, ROUND_ROWS, Engine
 from chronograph.engine.stepper import Stepper
+from chronograph.gateway.registry import Registry
 from chronograph.log.protocol import Member
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
@@ -24,7 +24,7 @@ from chronograph.runtime.replica import Replica
 from chronograph.wire.records import Place
 
 if TYPE_CHECKING:
-    from chronograph.connect.effects import SideEffects
+    from chronograph.gateway.effects import SideEffects
 
 WAIT_SECONDS = 0.1
 _INNER_RECORDS = 64
@@ -32,7 +32,7 @@ _logger = logging.getLogger("chronograph")
 
 
 def _side_effects(*arguments: Any) -> "SideEffects":
-    from chronograph.connect.effects import SideEffects  # asyncio is slow to import.
+    from chronograph.gateway.effects import SideEffects  # asyncio is slow to import.
 
     return SideEffects(*arguments)
 

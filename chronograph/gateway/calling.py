@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from chronograph.connect.io_loop import backoff, packed, weight
+from chronograph.gateway.io_loop import backoff, packed, weight
 from chronograph.model import outside, values
 from chronograph.model.behavior import Behavior
 from chronograph.model.errors import InvalidValue, NoRetry

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from chronograph.connect.calling import Caller
-from chronograph.connect.io_loop import io_loop
-from chronograph.connect.sourcing import Spring
+from chronograph.gateway.calling import Caller
+from chronograph.gateway.io_loop import io_loop
+from chronograph.gateway.sourcing import Spring
 from chronograph.model.addresses import kind_of
 from chronograph.model.definition import Definition
 from chronograph.wire.calls import OpenCall, Result

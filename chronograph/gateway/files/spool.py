@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronograph.connect.files.arrays import contents, flat
-from chronograph.connect.files.source import PIECE_BYTES
+from chronograph.gateway.files.arrays import contents, flat
+from chronograph.gateway.files.source import PIECE_BYTES
 from chronograph.model.errors import ChronographError
 from chronograph.model.times import MICROS_MAX, MICROS_MIN
 from chronograph.wire.arrays import from_numpy, to_numpy
