@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from chronograph.log import urls
 from chronograph.model.definition import Definition
-from chronograph.model.times import duration_micros
+from chronograph.model.times import Time, duration_micros
 
 if TYPE_CHECKING:
     import faust
 
     from chronograph.client.connection import Connection
+    from chronograph.client.testing import Stubs, TestConnection
     from chronograph.log.stored import StoredGraph
 
 
@@ -36,6 +37,15 @@ class Graph(Definition):
         from chronograph.client.connection import Connection
 
         return Connection(self.name, url, self, run=run, kafka=kafka, timeout=timeout)
+
+    def test(self, start: Time = None, io: "Stubs | None" = None, *, timeout: float = urls.TIMEOUT) -> "TestConnection":
+        """A connection for unit tests: in memory, with a clock that stands at `start`, by default now, until `elapse`.
+
+        `io` has a stub, `f(io, msg)`, for each I/O kind that the test reaches. No source runs.
+        """
+        from chronograph.client.testing import TestConnection
+
+        return TestConnection(self, start, io or {}, timeout)
 
     def app(self, url: urls.Url = None, *, kafka: Mapping[str, Any] | None = None, **settings: Any) -> "faust.App":
         """A Faust app that runs this graph, for `faust -A module worker`. `settings` go to `faust.App`."""

@@ -6,13 +6,16 @@ import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from chronograph.client.session import Session
 from chronograph.log import urls
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.model.errors import ChronographError, NeedsCode, NotFound, Timeout
+
+if TYPE_CHECKING:
+    from chronograph.runtime.background import Background
 
 _logger = logging.getLogger("chronograph")
 
@@ -55,8 +58,14 @@ class Base:
                 raise ChronographError(f"this connection to {self.name!r} is closed; connect again")
             if self._session is None:
                 graph = StoredGraph(self._log, self.name, self._partitions if create else None)
-                self._session = Session(graph, self._definition, self._run, since_start)
+                start = self._start_runner if self._run and self._log.embedded else None
+                self._session = Session(graph, self._definition, start, since_start)
             return self._session
+
+    def _start_runner(self, graph: StoredGraph, definition: Definition) -> "Background":
+        from chronograph.runtime.background import Background  # Only a connection that runs the graph needs the engine.
+
+        return Background(graph, definition)
 
     def __repr__(self) -> str:
         return f"<{'closed ' * self._closed}connection to {self.name!r} at {self.url}>"

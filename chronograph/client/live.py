@@ -110,6 +110,10 @@ class Live(Past):
 
         If `strict`, raises `StepsFailed` for the steps that failed since this connection opened or last settled.
         """
+        self._settle(timeout)
+        self._report_failures(strict)
+
+    def _settle(self, timeout: float | None) -> None:
         session = self._open(create=True)
         self._unsettled = False
         sent = self._unanswered.copy()
@@ -117,5 +121,7 @@ class Live(Past):
             self.flush()
             session.settle(timeout)
         self._answered(sent)
-        if (failures := session.letters.new_failures()) and strict:
+
+    def _report_failures(self, strict: bool) -> None:
+        if (failures := self._open().letters.new_failures()) and strict:
             raise failures

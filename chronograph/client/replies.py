@@ -92,5 +92,6 @@ class Replies:
 
     def close(self) -> None:
         self._closed = True
-        if (thread := self._thread) is not None:
+        # An embedded reader holds nothing that needs closing, and ends by itself within a moment.
+        if (thread := self._thread) is not None and not self._graph.log.embedded:
             thread.join()

@@ -1,6 +1,7 @@
 """A connection's hold on a graph that exists: its runner, its listeners and its archive."""
 
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from chronograph.client.letters import Letters
@@ -19,7 +20,13 @@ if TYPE_CHECKING:
 
 
 class Session:
-    def __init__(self, graph: StoredGraph, definition: Definition | None, run: bool, since_start: bool) -> None:
+    def __init__(
+        self,
+        graph: StoredGraph,
+        definition: Definition | None,
+        start_runner: "Callable[[StoredGraph, Definition], Background] | None",
+        since_start: bool,
+    ) -> None:
         """`since_start` says that the graph came to be after the connection, so that all its failures are news."""
         self.graph = graph
         self.replies = Replies(graph)
@@ -28,10 +35,8 @@ class Session:
         self._archive: Archive | None = None
         self._lock = threading.Lock()
         self.runner: Background | None = None
-        if definition is not None and run and graph.log.embedded:
-            from chronograph.runtime import background
-
-            self.runner = background.Background(graph, definition)
+        if definition is not None and start_runner is not None:
+            self.runner = start_runner(graph, definition)
         elif definition is not None and KINDS not in graph.entries():
             graph.publish_kinds(definition.schemas())  # From now on nobody runs it without its code.
         self.waiter = Waiter(graph, self.runner)

@@ -2,8 +2,10 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from chronograph.engine.batch import Batch
 from chronograph.engine.clock import Clock
@@ -12,10 +14,13 @@ from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.runtime.chore import Chore
 from chronograph.runtime.runner import Runner
-from chronograph.runtime.tenure import Host
+from chronograph.runtime.tenure import Host, MakeSideEffects, real_side_effects
 from chronograph.runtime.watchdog import Watchdog
 
 Job = Callable[[], Batch]
+T = TypeVar("T")
+
+_REAL_CLOCK = Clock(time.time_ns, time.monotonic)
 
 
 class Background:
@@ -27,6 +32,9 @@ class Background:
         has_code: bool = True,
         hand_over: Callable[[Job], Batch] = lambda job: job(),
         on_failure: Callable[[BaseException], None] = lambda error: None,
+        clock: Clock = _REAL_CLOCK,
+        side_effects: MakeSideEffects = real_side_effects,
+        chores: bool = True,
     ) -> None:
         """Join the graph's runners, or raise. `hand_over` takes each batch to the thread that runs behaviours."""
         self.failure: BaseException | None = None
@@ -34,18 +42,21 @@ class Background:
         self._hand_over = hand_over
         self._on_failure = on_failure
         self._embedded = graph.log.embedded
+        self._wake = graph.log.wake
+        self._errands: deque[tuple[Callable[[Runner], Any], Future[Any]]] = deque()
         self._watchdog = Watchdog(definition)
         self._committer = ThreadPoolExecutor(1, "chronograph-commit")
         self._stopping = threading.Event()
         leading = threading.Event()
-        host = Host(Clock(time.time_ns, time.monotonic), self._execute, self._committer, has_code, leading)
+        host = Host(clock, self._execute, self._committer, has_code, leading, side_effects)
         self._runner = Runner(graph, definition, host)
         try:
             self._runner.join()
         except BaseException:
             self._runner.abandon()
             raise
-        self._chores = [Chore(what, work, leading) for what, work in definition.chores(graph).items()]
+        recurring = definition.chores(graph) if chores else {}
+        self._chores = [Chore(what, work, leading) for what, work in recurring.items()]
         self._chore_timeout = graph.log.timeout
         self._thread = threading.Thread(target=self._run, name="chronograph-runner", daemon=True)
         self._thread.start()
@@ -57,10 +68,26 @@ class Background:
 
         return self._hand_over(job)
 
+    def between_turns(self, errand: Callable[[Runner], T]) -> Future[T]:
+        """Have the runner's thread call a function, once the turn under way has ended. A stopped one never does."""
+        result: Future[T] = Future()
+        self._errands.append((errand, result))
+        self._wake()
+        return result
+
+    def _turn(self) -> None:
+        self._runner.turn()
+        for _ in range(len(self._errands)):
+            errand, result = self._errands.popleft()
+            try:
+                result.set_result(errand(self._runner))
+            except Exception as error:
+                result.set_exception(error)
+
     def _run(self) -> None:
         try:
             while not self._stopping.is_set():
-                self._runner.turn()
+                self._turn()
             # A worker leaves quickly, so that others take over. Embedded, nobody waits, and the next start gains.
             self._runner.stop(finish_checkpoints=self._embedded)
         except BaseException as error:
@@ -78,4 +105,5 @@ class Background:
     def stop(self, timeout: float) -> None:
         """Commit the batch under way and leave."""
         self._stopping.set()
+        self._wake()
         self._thread.join(timeout)

@@ -43,6 +43,15 @@ class Runner:
     def running(self) -> bool:
         return self._tenure is not None
 
+    def busy(self) -> bool:
+        """Whether steps, calls or a commit are outstanding. Records that are not read yet do not count."""
+        return self._tenure is not None and self._tenure.busy()
+
+    def next_timer(self) -> int | None:
+        """When the first timer of these shards is due."""
+        dues = (replica.store.timers.next_due() for replica in self._replicas.values())
+        return min((due for due in dues if due is not None), default=None)
+
     def join(self) -> Member:
         """Raises if the graph must not run here. `turn` calls it when needed."""
         require_safe(self._graph, self._definition.change_feed)

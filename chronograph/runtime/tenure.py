@@ -30,8 +30,10 @@ WAIT_SECONDS = 0.1
 _INNER_RECORDS = 64
 _logger = logging.getLogger("chronograph")
 
+MakeSideEffects = Callable[[Definition, str, Mapping[str, Any], Callable[[], None]], "SideEffects"]
 
-def _side_effects(*arguments: Any) -> "SideEffects":
+
+def real_side_effects(*arguments: Any) -> "SideEffects":
     from chronograph.gateway.effects import SideEffects  # asyncio is slow to import.
 
     return SideEffects(*arguments)
@@ -48,7 +50,7 @@ class Host(NamedTuple):
     has_code: bool = True
     leading: threading.Event | None = None
     """Kept set while shard 0 runs here."""
-    side_effects: "Callable[[Definition, str, Mapping[str, Any], Callable[[], None]], SideEffects]" = _side_effects
+    side_effects: MakeSideEffects = real_side_effects
 
 
 class Tenure:
@@ -107,6 +109,12 @@ class Tenure:
         self._guard.survived()
         self._submit(batch, backlog=ticks() - start > INTAKE_SECONDS / 4)
         self.checkpoint()
+
+    def busy(self) -> bool:
+        return self._commit is not None or not self._engine.idle_seconds() or self._pending_calls() > 0
+
+    def _pending_calls(self) -> int:
+        return sum(sum(shard.calls.epochs.copy().values()) for shard in self._engine.shards.values())
 
     def _feed(self) -> None:
         engine = self._engine

@@ -1,0 +1,150 @@
+"""What `graph.test` returns: the graph in memory, cut off from the world, under a clock that stands still."""
+
+import copy
+import time
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from chronograph.client.connection import Connection
+from chronograph.engine.clock import Clock
+from chronograph.log import urls
+from chronograph.log.reading import read
+from chronograph.log.stored import StoredGraph
+from chronograph.model import values
+from chronograph.model.definition import Definition
+from chronograph.model.errors import DefinitionError, InvalidValue, NoRetry, NotFound, Timeout
+from chronograph.model.times import Duration, Time, check_micros, parse_duration, to_datetime, to_micros
+from chronograph.runtime.background import Background
+from chronograph.wire.topics import TopicSpec
+
+if TYPE_CHECKING:
+    from chronograph.gateway.effects import SideEffects
+
+Stubs = Mapping[str, Callable[..., object]]
+
+
+class TestConnection(Connection):
+    """A connection for unit tests. Time moves only by `elapse`, stubs stand in for I/O, and no source runs."""
+
+    __test__ = False
+
+    def __init__(self, definition: Definition, start: Time, stubs: Stubs, timeout: float) -> None:
+        self._now = time.time_ns() // 10**9 * 10**6 if start is None else to_micros(start)
+        if not 0 < self._now < 2**63 // 1000:
+            raise InvalidValue("the clock must start after the beginning of 1970, and before 2262")
+        self._stubbed = _with_stubs(definition, stubs)
+        super().__init__(definition.name, urls.MEMORY, definition, timeout=timeout)
+
+    def _start_runner(self, graph: StoredGraph, definition: Definition) -> Background:
+        graph.log.create([TopicSpec(topic, "", 1, {}, False, {}) for topic in definition.ingresses])
+        clock = Clock(lambda: self._now * 1000, time.monotonic)
+        return Background(graph, definition, clock=clock, side_effects=self._side_effects, chores=False)
+
+    def _side_effects(self, _: Definition, uuid: str, cursors: object, wake: Callable[[], None]) -> "SideEffects":
+        from chronograph.gateway.effects import SideEffects  # asyncio is slow to import.
+
+        return SideEffects(self._stubbed, uuid, {}, wake)
+
+    @property
+    def now(self) -> datetime:
+        """What the graph's clock shows."""
+        return to_datetime(self._now)
+
+    def _send(self, target: str, msg: Any, time: Time, id: str | None, token: str | None) -> None:
+        super()._send(target, msg, self.now if time is None else time, id, token)
+
+    def feed(
+        self,
+        topic: str,
+        value: Any,
+        key: Any = None,
+        headers: Mapping[str, bytes | None] | None = None,
+        time: Time = None,
+    ) -> None:
+        """Buffer a record for an ingress. Bytes and a text key go as they are, and the rest as JSON."""
+        if topic not in self._stubbed.ingresses:
+            known = ", ".join(self._stubbed.ingresses) or "none"
+            raise NotFound(f"{self.name!r} has no ingress from {topic!r}; it has {known}")
+        data = _as_bytes(value, "the value")
+        raw_key = key.encode() if isinstance(key, str) else None if key is None else _as_bytes(key, "the key")
+        millis = (self._now if time is None else to_micros(time)) // 1000
+        self.stored().log.append(topic, 0, data, raw_key, list(headers.items()) if headers else None, millis)
+        self._unsettled = True
+
+    def emitted(self, topic: str, keys: bool = False) -> list[Any]:
+        """Finish the work, and return all the values in a topic so far; with `keys`, pairs of key and value."""
+        self._rest(None)
+        log, place = self._log, (topic, 0)
+        records = read(log, {place: log.bounds([place])[place]}) if log.partition_counts([topic]) else ()
+        pairs = [(_as_text(record.key()), values.decode(record.value() or b"null")) for record in records]
+        return pairs if keys else [value for _, value in pairs]
+
+    def settle(self, timeout: float | None = None, strict: bool = True) -> None:
+        """As on any connection, and timers that are due by now have run too."""
+        self._rest(timeout)
+        self._report_failures(strict)
+
+    def elapse(self, delta: Duration, strict: bool = True) -> None:
+        """Move the clock on, by a timedelta, seconds or text like `1h30m`, and settle.
+
+        The clock stops at each timer on the way, until all that the timer causes is done.
+        """
+        end = check_micros(self._now + (parse_duration(delta) if delta else 0))
+        while (due := self._rest(None)) is not None and due <= end:
+            self._now = due
+            self._log.wake()
+        self._now = end
+        self._report_failures(strict)
+
+    def _rest(self, timeout: float | None) -> int | None:
+        """Do all that can be done at this time. Returns when the next timer is due."""
+        patience = self._log.timeout if timeout is None else timeout
+        deadline = None
+        while True:
+            self._settle(timeout)
+            busy, due = self._outlook()
+            if not busy:  # Settling waits for no timer, nor for what one has started.
+                return due
+            deadline = deadline or time.monotonic() + patience
+            if time.monotonic() > deadline:
+                raise Timeout(f"timers were still due at {self.now} after {patience:g} s; does one set itself after=0?")
+
+    def _outlook(self) -> tuple[bool, int | None]:
+        session = self._open()
+        assert session.runner is not None
+        outlook = session.runner.between_turns(lambda runner: (runner.busy(), runner.next_timer()))
+        return session.waiter.wait(outlook, "running timers", None)
+
+
+def _with_stubs(definition: Definition, stubs: Stubs) -> Definition:
+    """A copy whose I/O functions are the stubs. They keep their retries, without the waits."""
+    specs = {kind: behavior.io for kind, behavior in definition.behaviors.items() if behavior.io}
+    for kind, stub in stubs.items():
+        if kind not in specs:
+            raise DefinitionError(
+                f"io= names {kind!r}, which is no I/O kind; this graph has {', '.join(specs) or 'none'}"
+            )
+        if not callable(stub):
+            raise DefinitionError(f"the stub for {kind!r} must be a function of (io, msg), not {stub!r:.80}")
+    stubbed = copy.copy(definition)
+    stubbed.behaviors = dict(definition.behaviors)
+    for kind, spec in specs.items():
+        spec = replace(spec, function=stubs.get(kind, _unstubbed), backoff=0)
+        stubbed.behaviors[kind] = replace(definition.behaviors[kind], io=spec)
+    return stubbed
+
+
+def _unstubbed(io: Any, msg: Any) -> None:
+    kind = io.id.partition("/")[0]
+    raise NoRetry(f"a test makes no real calls, and {kind!r} has no stub; pass graph.test(io={{{kind!r}: stub}})")
+
+
+def _as_bytes(value: Any, what: str) -> bytes:
+    return value if isinstance(value, bytes) else values.dump(value, what)
+
+
+def _as_text(key: bytes | None) -> str | None:
+    return None if key is None else key.decode(errors="replace")
