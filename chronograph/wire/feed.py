@@ -20,8 +20,8 @@ _NULL = Raw(b"null")
 _decode = msgspec.json.decode
 _encode = msgspec.json.Encoder().encode
 
-StateAfter = Callable[[int, str, int], bytes]
-"""Given a step's index, address and version: the state after it as JSON, where the block has no copy."""
+StateAfter = Callable[[int], bytes]
+"""Given a step's index: the state after it as JSON, where the block has no copy."""
 
 
 class EdgeChange(msgspec.Struct, gc=False):
@@ -52,11 +52,7 @@ def changes(block: StepBlock, state_after: StateAfter) -> list[StepChange]:
         return []
     if NO_COPY in states or REMOVED in states:
         states = [
-            state_after(step, vertices[step], versions[step])
-            if state == NO_COPY
-            else b"null"
-            if state == REMOVED
-            else state
+            state_after(step) if state == NO_COPY else b"null" if state == REMOVED else state
             for step, state in enumerate(states)
         ]
     clocks = np.concatenate([np.arange(turn.clock, turn.clock + turn.count) for turn in block.turns]) // 1000
