@@ -20,22 +20,23 @@ from chronograph.model.errors import (
     Unreachable,
     UnsafeTopics,
 )
-from chronograph.model.outside import Call, CallFailed, Record, Source
+from chronograph.model.outside import Call, CallFailed, Record, RetryAfter, Source
 from chronograph.model.types import Link, Message, Put, Remove, State, Unlink
 from chronograph.model.vertex import Edge, Vertex
 
 if TYPE_CHECKING:
     from chronograph import algorithms
+    from chronograph import io as io
 else:
 
     def __getattr__(name: str) -> object:
-        """`algorithms` needs numpy and Arrow, so it is imported on first use."""
-        if name == "algorithms":
-            return _import_module("chronograph.algorithms")
+        """`algorithms` needs numpy and Arrow, and `io` httpx, so they are imported on first use."""
+        if name in ("algorithms", "io"):
+            return _import_module(f"chronograph.{name}")
         raise AttributeError(f"module 'chronograph' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted({*globals(), *__all__, "io"})
 
 
 __all__ = [
@@ -57,6 +58,7 @@ __all__ = [
     "Put",
     "Record",
     "Remove",
+    "RetryAfter",
     "Source",
     "State",
     "StepFailed",

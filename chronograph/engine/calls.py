@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _read_pending = values.decoder(Pending)
 _read_outcome = msgspec.json.Decoder(Outcome).decode
 _ECHO_BYTES_MAX = 64 * 1024
+_FAILURE = b'{"type":"CallFailed",'
 
 
 class Calls:
@@ -27,12 +29,15 @@ class Calls:
         self._released = math.inf
         self.epochs: Counter[int] = Counter()
         self.by_id: dict[tuple[str, str], OpenCall] = {}
+        self.cancelled: list[OpenCall] = []
+        """Those of removed vertices, until their clients and their functions are told."""
         self._open: dict[str, dict[int, OpenCall]] = {}
         if any(behavior.io for behavior in store.definition.behaviors.values()):
             for address, cell in store.cells.items():
                 if cell.behavior.io and cell.extras and cell.extras.tables:
-                    for key, entry in cell.extras.tables.get(PENDING, {}).items():
-                        self._add(address, int(key), entry)
+                    entries = cell.extras.tables.get(PENDING, {})
+                    for key in sorted(entries, key=int):
+                        self._add(address, int(key), entries[key])
 
     def take_released(self) -> float:
         """The earliest epoch that has lost its last call since this was last asked."""
@@ -47,7 +52,7 @@ class Calls:
     def note(self, address: str, change: Change, removed: bool) -> None:
         """Follow a step of an I/O vertex."""
         for version in list(self._open.get(address, ())) if removed else ():
-            self._drop(address, version)
+            self.cancelled.append(self._drop(address, version))
         for event in change.tables:
             if event.key is not None and event.op == "add":
                 self._add(address, int(event.key), bytes(event.value))
@@ -63,7 +68,7 @@ class Calls:
         if pending.id is not None:
             self.by_id[address, pending.id] = call
 
-    def _drop(self, address: str, version: int) -> None:
+    def _drop(self, address: str, version: int) -> OpenCall:
         call = self._open[address].pop(version)
         call.live = False
         if not self._open[address]:
@@ -74,6 +79,7 @@ class Calls:
         if not self.epochs[call.pending.epoch]:
             del self.epochs[call.pending.epoch]
             self._released = min(self._released, call.pending.epoch)
+        return call
 
 
 def accept(v: "LiveVertex") -> None:
@@ -81,7 +87,8 @@ def accept(v: "LiveVertex") -> None:
     effects, (_, body, time, _, cause, _) = v._more(), v._row
     options = effects.options or Options()
     effects.options = msgspec.structs.replace(options, reply=None, id=None)
-    pending = Pending(msgspec.Raw(body.strip()), time, v._epoch, cause, v.sender, options.reply, options.id)
+    message = msgspec.Raw(msgspec.json.format(body, indent=-1))  # Other producers may lay theirs out in lines.
+    pending = Pending(message, time, v._epoch, cause, v.sender, options.reply, options.id)
     v.table(PENDING, Pending)[str(v.version)] = pending
 
 
@@ -89,12 +96,21 @@ def conclude(v: "LiveVertex", body: bytes) -> None:
     """The second step."""
     outcome = _read_outcome(body)
     for send in outcome.sends:
-        v._post([send.target], bytes(send.message), Options(send.op) if send.op else None, send.time)
+        options = Options(send.op, id=send.id) if send.op or send.id is not None else None
+        v._post([send.target], bytes(send.message), options, send.time)
     if outcome.cursor:
         v.state["cursor"] = values.decode(bytes(outcome.cursor))
     if outcome.call is not None:
         pending = v.table(PENDING, Pending).pop(str(outcome.call))
         v._more().reply = bytes(outcome.reply) or b"null"
         if outcome.error is not None and pending.sender is not None:
-            echo = values.decode(bytes(pending.message)) if len(pending.message) < _ECHO_BYTES_MAX else None
-            v.send(pending.sender, CallFailed(outcome.error, echo))
+            _tell_failure(v, pending.sender, bytes(pending.message), outcome.error)
+
+
+def _tell_failure(v: "LiveVertex", sender: str, message: bytes, error: str) -> None:
+    if message.startswith(_FAILURE):
+        return None  # Two I/O vertices that both fail would go on telling each other so.
+    if len(message) < _ECHO_BYTES_MAX:
+        with suppress(*values.CODEC_ERRORS):
+            return v.send(sender, CallFailed(error, values.decode(message)))
+    return v.send(sender, CallFailed(error))

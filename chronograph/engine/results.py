@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from chronograph.engine.shard import Shard
 
 _TURN_RESULTS = 256
+_REFUSED = "what the call sent could not be taken in"
 
 
 class Results:
@@ -21,11 +22,13 @@ class Results:
 
     @property
     def ready(self) -> bool:
-        return bool(self.waiting)
+        return bool(self.waiting or self._shard.calls.cancelled)
 
     def run(self) -> int:
         """Take one turn, at the next results of one epoch."""
         shard, waiting = self._shard, self.waiting
+        if shard.calls.cancelled:
+            return self._cancel()
         if not waiting:
             return 0
         epoch = self._epoch(waiting[0])
@@ -39,6 +42,15 @@ class Results:
         for result in taken[:handled]:
             self._report(result)
         return max(1, handled)
+
+    def _cancel(self) -> int:
+        calls, draft = self._shard.calls, self._shard.draft
+        cancelled, calls.cancelled = calls.cancelled, []
+        for call in cancelled:
+            draft.replies += [(token, b"null", f"{call.address} was removed during the call") for token in call.tokens]
+            draft.on_commit += [call.interrupt] if call.interrupt else []
+        draft.moved = True
+        return len(cancelled)
 
     def _epoch(self, result: Result) -> int:
         """A call is work in its cause's epoch. What a source brings is new."""
@@ -54,8 +66,8 @@ class Results:
     def _report(self, result: Result) -> None:
         draft, call, outcome = self._shard.draft, result.call, result.outcome
         if call is not None and call.live:  # The step itself failed, and the call must not stay pending for ever.
-            error = "what the call sent could not be taken in"
-            self.waiting.appendleft(Result(result.address, Outcome(call.version, error=error), call))
+            if outcome.error != _REFUSED:  # If even that step fails, the call is left to the shard's next owner.
+                self.waiting.appendleft(Result(result.address, Outcome(call.version, error=_REFUSED), call))
             return
         if outcome.error is not None:
             draft.letters.append(failures.for_call(result, self._shard.now()))

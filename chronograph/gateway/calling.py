@@ -5,6 +5,7 @@ import hashlib
 import inspect
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from msgspec import Raw
@@ -14,7 +15,7 @@ from chronograph.model import outside, values
 from chronograph.model.behavior import Behavior
 from chronograph.model.errors import InvalidValue, NoRetry
 from chronograph.model.limits import CALL_BYTES_MAX, MIB
-from chronograph.model.outside import IoSpec
+from chronograph.model.outside import IoSpec, RetryAfter
 from chronograph.model.reports import describe
 from chronograph.model.times import Time, to_datetime
 from chronograph.wire.calls import OpenCall, Outcome, Result
@@ -39,8 +40,8 @@ class _Try(outside.Call):
             raise RuntimeError(f"this call to {self.id} has ended; await whatever sends for it before it returns")
         return self.outcome
 
-    def send(self, target: str, msg: Any, time: Time = None) -> None:
-        send = packed(target, msg, time)
+    def send(self, target: str, msg: Any, time: Time = None, id: str | None = None) -> None:
+        send = packed(target, msg, time, id)
         self._bytes += weight(send)
         if self._bytes > CALL_BYTES_MAX:
             raise InvalidValue(f"this call sends more than {CALL_BYTES_MAX // MIB} MiB, the limit for one call")
@@ -65,9 +66,12 @@ class Caller:
         self._ready: deque[tuple[str, int]] = deque()
         """The addresses whose first call may be tried, and which try that is."""
         self._lanes: set[asyncio.Task[None]] = set()
+        self._running: dict[OpenCall, asyncio.Timeout] = {}
+        self._paused: dict[OpenCall, asyncio.TimerHandle] = {}
         self._closed = False
 
     def add(self, call: OpenCall) -> None:
+        call.interrupt = partial(asyncio.get_running_loop().call_soon_threadsafe, self._interrupt, call)
         if call.address in self._queues:
             self._queues[call.address].append(call)
         else:
@@ -79,6 +83,18 @@ class Caller:
         self._closed = True
         for lane in self._lanes:
             lane.cancel()
+        for pause in self._paused.values():
+            pause.cancel()
+
+    def _interrupt(self, call: OpenCall) -> None:
+        if call in self._paused:
+            self._resume(call, 1)
+        elif call in self._running and not self._running[call].expired():
+            self._running[call].reschedule(0)
+
+    def _resume(self, call: OpenCall, attempt: int) -> None:
+        self._paused.pop(call).cancel()
+        self._offer(call.address, attempt)
 
     def _offer(self, address: str, attempt: int) -> None:
         self._ready.append((address, attempt))
@@ -89,23 +105,25 @@ class Caller:
         while self._ready and not self._closed:
             address, attempt = self._ready.popleft()
             queue = self._queues[address]
-            if queue[0].live and (pause := await self._try(queue[0], attempt)) is not None:
+            call = queue[0]
+            if call.live and (pause := await self._try(call, attempt)) is not None:
                 # The lane serves others meanwhile.
-                asyncio.get_running_loop().call_later(pause, self._offer, address, attempt + 1)
-                continue
-            queue.popleft()
-            if queue:
-                self._ready.append((address, 1))
+                self._paused[call] = asyncio.get_running_loop().call_later(pause, self._resume, call, attempt + 1)
             else:
-                del self._queues[address]
+                queue.popleft().interrupt = None
+                if queue:
+                    self._ready.append((address, 1))
+                else:
+                    del self._queues[address]
             await asyncio.sleep(0)  # A function that never waits must not keep the loop to itself.
         self._lanes.discard(asyncio.current_task())
 
     async def _try(self, call: OpenCall, attempt: int) -> float | None:
         """Deliver the call's result, or return the seconds until the next try."""
         spec, io = self._spec, _Try(call, self._uuid, attempt)
+        limit = self._running[call] = asyncio.timeout(spec.timeout)
         try:
-            async with asyncio.timeout(spec.timeout) as limit:
+            async with limit:
                 running = spec.function(io, self._decode(bytes(call.pending.message)))
                 if inspect.isawaitable(running):  # A test's stub may be a plain function.
                     await running
@@ -113,13 +131,16 @@ class Caller:
         except BaseException as error:
             if self._closed:
                 raise
+            if not call.live:
+                return None
             if attempt <= spec.retries and not isinstance(error, NoRetry | InvalidValue):
-                return backoff(spec.backoff, attempt)
+                return max(backoff(spec.backoff, attempt), error.seconds if isinstance(error, RetryAfter) else 0)
             words, traceback = describe(error)
             if limit.expired():
                 words = f"the call ran for over {spec.timeout:g} s; mend it, or raise its timeout"
             result = Result(call.address, Outcome(call.version, error=words), call, traceback)
         finally:
             io.outcome = None
+            del self._running[call]
         self._deliver(result)
         return None

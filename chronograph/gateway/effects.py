@@ -1,6 +1,6 @@
 """The I/O vertices and sources of one worker's shards, for as long as it owns them."""
 
-import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,6 +11,9 @@ from chronograph.gateway.sourcing import Spring
 from chronograph.model.addresses import kind_of
 from chronograph.model.definition import Definition
 from chronograph.wire.calls import OpenCall, Result
+
+_PARTING_SECONDS = 1.0
+"""How long sources get to let go of their ports and files, which their next run may need."""
 
 
 class SideEffects:
@@ -29,7 +32,8 @@ class SideEffects:
         self._springs = [
             Spring(address, definition.sources[address], cursor, wake) for address, cursor in cursors.items()
         ]
-        self._runs = [asyncio.run_coroutine_threadsafe(spring.run(), self._loop) for spring in self._springs]
+        for spring in self._springs:
+            spring.start()
 
     def start(self, calls: Sequence[OpenCall]) -> None:
         """The steps that took these in MUST be committed."""
@@ -53,8 +57,10 @@ class SideEffects:
         return results + [result for spring in self._springs if from_sources and (result := spring.take())]
 
     def close(self) -> None:
-        for spring, run in zip(self._springs, self._runs, strict=True):
+        for spring in self._springs:
             spring.close()
-            run.cancel()
         for caller in self._callers.values():
             self._loop.call_soon_threadsafe(caller.close)
+        deadline = time.monotonic() + _PARTING_SECONDS
+        for spring in self._springs:
+            spring.join(deadline - time.monotonic())

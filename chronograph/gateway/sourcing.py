@@ -1,16 +1,22 @@
-"""Runs a source: from its committed cursor, and again after a failure."""
+"""Runs a source: from its committed cursor, and again after a failure.
+
+Each has a thread and an event loop of its own. `send` cannot be awaited, so a source that is ahead of its shard is held
+back by blocking, and that must stall no call and no other source.
+"""
 
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from msgspec import Raw
 
-from chronograph.gateway.io_loop import backoff, packed, weight
+from chronograph.gateway.io_loop import BACKOFF_SECONDS_MAX, backoff, packed, weight
 from chronograph.model import outside, values
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import CALL_BYTES_MAX, MIB
@@ -41,6 +47,8 @@ class Spring(outside.Source):
         self._flushes: list[Future[None]] = []
         self._taken = threading.Condition()
         self._closed = False
+        self._closing: Future[None] = Future()
+        self._thread = threading.Thread(target=self._serve, name=f"chronograph-{address}", daemon=True)
 
     def __repr__(self) -> str:
         return f"<source {self.id!r}>"
@@ -53,17 +61,20 @@ class Spring(outside.Source):
     @cursor.setter
     def cursor(self, value: Any) -> None:
         self._resumable = True
-        self._cursor = values.check_json(values.dump_exact({"cursor": value}, values.decode, "the cursor"), "it")[10:-1]
-        self._seal()
+        values.dump_exact({"cursor": value}, values.decode, "the source's state")
+        before, self._cursor = self._cursor, values.encode(value)
+        if self._loose or self._cursor != before:  # A poll that finds nothing adds nothing to history.
+            self._seal()
 
-    def send(self, target: str, msg: Any, time: Time = None) -> None:
-        send = packed(target, msg, time)
+    def send(self, target: str, msg: Any, time: Time = None, id: str | None = None) -> None:
+        send = packed(target, msg, time, id)
         if self._loose_bytes + weight(send) > CALL_BYTES_MAX:
             raise InvalidValue(
                 f"{self.id} has sent more than {CALL_BYTES_MAX // MIB} MiB, the limit, since it last assigned io.cursor"
             )
-        self._loose.append(send)
-        self._loose_bytes += weight(send)
+        with self._taken:  # Another library's threads may send.
+            self._loose.append(send)
+            self._loose_bytes += weight(send)
         if not self._resumable:
             self._seal()
 
@@ -74,7 +85,6 @@ class Spring(outside.Source):
 
     def _seal(self, committed: Future[None] | None = None, failure: BaseException | None = None) -> None:
         with self._taken:
-            # This holds up the whole loop, since the caller cannot be made to await. The shard comes within a batch.
             self._taken.wait_for(lambda: self._sealed_bytes < _AHEAD_BYTES or self._closed)
             if self._closed:
                 raise asyncio.CancelledError
@@ -99,14 +109,33 @@ class Spring(outside.Source):
             self._taken.notify_all()
         return result
 
+    def start(self) -> None:
+        self._thread.start()
+
     def close(self) -> None:
         with self._taken:
-            self._closed = True
-            self._taken.notify_all()
+            if not self._closed:
+                self._closed = True
+                self._closing.set_result(None)
+                self._taken.notify_all()
 
-    async def run(self) -> None:
+    def join(self, seconds: float) -> None:
+        self._thread.join(seconds)
+
+    def _serve(self) -> None:
+        with asyncio.Runner() as runner:
+            loop = runner.get_loop()
+            run, closing = loop.create_task(self._run()), asyncio.wrap_future(self._closing, loop=loop)
+            # The loop outlives a source that returns, for the tasks or servers that it may have left running.
+            while not closing.done():
+                with suppress(SystemExit, KeyboardInterrupt):
+                    loop.run_until_complete(closing)
+            run.cancel()
+
+    async def _run(self) -> None:
         failures, failed_at = 0, None
         while True:
+            started = time.monotonic()
             try:
                 await self._function(self)
                 if self._loose:
@@ -116,7 +145,8 @@ class Spring(outside.Source):
                 if self._closed:
                     raise
                 self._loose, self._loose_bytes = [], 0
-                failures, failed_at = failures + 1 if failed_at == self._cursor else 1, self._cursor
+                stuck = failed_at == self._cursor and time.monotonic() - started < BACKOFF_SECONDS_MAX
+                failures, failed_at = failures + 1 if stuck else 1, self._cursor
                 _logger.warning("The source %s failed, and starts again from its cursor: %r", self.id, error)
                 if failures == 1:  # One dead letter tells the operator. More of the same would bury it.
                     self._seal(failure=error)

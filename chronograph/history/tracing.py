@@ -1,8 +1,8 @@
 """Finds a trace in a fixed number of scans, however long or wide it is.
 
 All that a command causes inherits its event time. So one scan for that time finds every candidate, one join turns them
-into pairs of numbers, the walk follows those in memory, and a last scan fetches the steps that it met. Only a timer
-starts a new time; a walk that meets one is made again, among the times of all timers.
+into pairs of numbers, the walk follows those in memory, and a last scan fetches the steps that it met. Only a timer,
+a call or a source can start a new time; a walk that meets one is made again, among all the times that those join.
 """
 
 from collections import deque
@@ -35,10 +35,16 @@ if TYPE_CHECKING:
 _NUMBER = f"(step * {PARTITIONS_MAX} + shard)"
 """Tells a step from all others of the graph."""
 _TIMERS = f"(from {views.STEPS} where op = 'timer')"
-_TIMER_TIMES = f"""
+_RETIMED = f"""(
+    select result.time as before, sent.time as after from {views.STEPS} sent
+    join (from {views.STEPS} where op = 'result') result on sent.sender = result.vertex and sent.cause = result.version
+    where sent.time <> result.time
+)"""
+_JOINED_TIMES = f"""
     select time from {_TIMERS}
     union select setter.time from {views.STEPS} setter
     semi join {_TIMERS} timer on setter.vertex = timer.sender and setter.version = timer.cause
+    union select unnest([before, after]) from {_RETIMED}
 """
 
 
@@ -91,18 +97,19 @@ class _Links:
         links = cursor.sql(f"""
             with family as materialized (
                 select {_NUMBER} as number, vertex, version, sender, cause, recorded_at,
-                    op is not distinct from 'timer' as timer, {inside} as inside
+                    coalesce(op in ('timer', 'result'), false) as turning, {inside} as inside
                 from {views.STEPS}
                 where ({condition}) and ({inside} or coalesce(op, '') not in ('timer', 'resent', 'result'))
             )
-            select coalesce(parent.number, -1) as parent, child.number as child, child.timer
-            from (from family where sender is not null) child
+            select coalesce(parent.number, -1) as parent, child.number as child,
+                child.turning or parent.number is null as turning
+            from (from family where sender is not null or turning) child
             left join (from family where inside) parent
                 on parent.vertex = child.sender and parent.version = child.cause
             order by 1, child.recorded_at, 2
         """).to_arrow_table()
         self._parents, self._children = to_numpy(links["parent"]), to_numpy(links["child"])
-        self._timers = self._children[to_numpy(links["timer"])]
+        self._turning = self._children[to_numpy(links["turning"])]
         self._by_child = np.argsort(self._children)
 
     def walk(self, start: int, limit: int | None) -> _Walk:
@@ -110,8 +117,9 @@ class _Links:
         causes, effects = list(islice(up, limit)), dict(islice(down, limit))
         return _Walk(causes, effects, next(up, None) is not None, next(down, None) is not None)
 
-    def has_timer(self, steps: list[int]) -> bool:
-        return bool(np.isin(steps, self._timers).any())
+    def may_change_time(self, steps: list[int]) -> bool:
+        """Whether one is a timer, the result of a call or source, or has its cause outside the condition."""
+        return bool(np.isin(steps, self._turning).any())
 
     def _up(self, step: int) -> Iterator[int]:
         children = self._children[self._by_child]
@@ -135,8 +143,8 @@ def _search(moment: "Moment", extent: Extent, start: int, time: int, limit: int 
     condition = f"time = make_timestamptz({time})"
     links = _Links(cursor, f"{condition} or op = 'timer'", inside)
     walk = links.walk(start, limit)
-    if links.has_timer([start, *walk.causes, *walk.effects]):
-        condition += f" or time in ({_TIMER_TIMES})"
+    if links.may_change_time([start, *walk.causes, *walk.effects]):
+        condition += f" or time in ({_JOINED_TIMES})"
         walk = _Links(cursor, condition, inside).walk(start, limit)
         condition = "true"
     steps = dict(_fetch(moment, cursor, condition, [start, *walk.causes, *walk.effects]))

@@ -1,6 +1,7 @@
 """Where a graph meets other systems: ingress from their topics, calls to their services, and sources."""
 
 import inspect
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable
 from datetime import datetime
@@ -9,7 +10,7 @@ from typing import Any
 import msgspec
 
 from chronograph.model.addresses import key_of
-from chronograph.model.errors import DefinitionError
+from chronograph.model.errors import ChronographError, DefinitionError, InvalidValue
 from chronograph.model.times import Time
 from chronograph.model.types import Message
 
@@ -23,6 +24,16 @@ class CallFailed(Message):
     error: str
     message: Any = None
     """The message that it had sent, as plain JSON values; None if that was very large."""
+
+
+class RetryAfter(ChronographError):
+    """Raise it in an I/O function to have the next try wait at least `seconds`. It counts among the retries."""
+
+    def __init__(self, seconds: float, reason: str = "") -> None:
+        if not 0 <= seconds < math.inf:
+            raise InvalidValue(f"RetryAfter takes a finite number of seconds from 0, not {seconds!r}")
+        super().__init__(reason or f"asked to wait {seconds:g} s")
+        self.seconds = seconds
 
 
 class Record(ABC):
@@ -69,8 +80,8 @@ class Speaker(ABC):
         return key_of(self.id)
 
     @abstractmethod
-    def send(self, target: str, msg: Any, time: Time = None) -> None:
-        """Send a message, or a built-in command, to any address."""
+    def send(self, target: str, msg: Any, time: Time = None, id: str | None = None) -> None:
+        """Send a message, or a built-in command, to any address. `time` and `id` are as in `g.send`."""
 
 
 class Call(Speaker):
@@ -121,11 +132,10 @@ class IoSpec(msgspec.Struct, frozen=True):
     def __post_init__(self) -> None:
         if not (isinstance(self.concurrency, int) and isinstance(self.retries, int)):
             raise DefinitionError("concurrency and retries must be whole numbers")
-        if (
-            self.concurrency < 1
-            or min(self.retries, self.backoff) < 0
-            or (self.timeout is not None and self.timeout <= 0)
-        ):
+        timeout = math.inf if self.timeout is None else self.timeout
+        if not (isinstance(timeout, int | float) and isinstance(self.backoff, int | float)):
+            raise DefinitionError("timeout and backoff must be numbers of seconds; timeout may be None")
+        if not (self.concurrency > 0 and timeout > 0 and self.retries >= 0 and 0 <= self.backoff < math.inf):
             raise DefinitionError("concurrency and timeout must be above 0, and retries and backoff at least 0")
 
 

@@ -1,11 +1,12 @@
 """An exception in words, as a dead letter holds it."""
 
+import os
 import traceback
 from pathlib import Path
 
 _ERROR_CHARACTERS = 1000
 _TRACEBACK_CHARACTERS = 16_000
-_OUR_CODE = str(Path(__file__).parent.parent)
+_OUR_CODE = f"{Path(__file__).parent.parent}{os.sep}"
 
 
 def clip(text: str, limit: int = _ERROR_CHARACTERS) -> str:

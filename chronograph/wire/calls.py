@@ -33,6 +33,8 @@ class OpenCall(msgspec.Struct, eq=False):
     """Of the clients that wait for it."""
     live: bool = True
     """False once it has an outcome, or its vertex was removed."""
+    interrupt: Callable[[], Any] | None = None
+    """Set by whatever runs the call. It ends the try under way, or the wait for the next, from any thread."""
 
 
 class Send(msgspec.Struct, omit_defaults=True, gc=False):
@@ -40,6 +42,7 @@ class Send(msgspec.Struct, omit_defaults=True, gc=False):
     message: Raw
     op: str | None = None
     time: int | None = None
+    id: str | None = None
 
 
 class Outcome(msgspec.Struct, omit_defaults=True):
