@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from chronograph.cli import demo, load, operate, past, query, serve, write
+from chronograph.cli import connect, demo, load, operate, past, query, serve, write
 from chronograph.model.errors import ChronographError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for _module in (load, past):
     app.add_typer(_module.app)
 for _operation in (operate.status, operate.dead_letters, operate.topics):
     app.command()(_operation)
+app.add_typer(connect.app, name="connect")
 
 
 def main() -> None:
