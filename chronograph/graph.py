@@ -1,6 +1,7 @@
 """`cg.Graph`: a definition, and the ways to run it."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from chronograph.log import urls
@@ -10,6 +11,7 @@ from chronograph.model.times import Time, duration_micros
 if TYPE_CHECKING:
     import faust
 
+    from chronograph.client.asynchronous import AsyncConnection
     from chronograph.client.connection import Connection
     from chronograph.client.testing import Stubs, TestConnection
     from chronograph.log.stored import StoredGraph
@@ -37,6 +39,19 @@ class Graph(Definition):
         from chronograph.client.connection import Connection
 
         return Connection(self.name, url, self, run=run, kafka=kafka, timeout=timeout)
+
+    def connect_async(
+        self,
+        url: urls.Url = None,
+        *,
+        run: bool = True,
+        kafka: Mapping[str, Any] | None = None,
+        timeout: float = urls.TIMEOUT,
+    ) -> "AsyncConnection":
+        """`connect` for asyncio. Use it in `async with`, or await it."""
+        from chronograph.client.asynchronous import AsyncConnection
+
+        return AsyncConnection(partial(self.connect, url, run=run, kafka=kafka, timeout=timeout))
 
     def test(self, start: Time = None, io: "Stubs | None" = None, *, timeout: float = urls.TIMEOUT) -> "TestConnection":
         """A connection for unit tests: in memory, with a clock that stands at `start`, by default now, until `elapse`.
@@ -74,3 +89,12 @@ def connect(
     from chronograph.client.connection import Connection
 
     return Connection(name, url, kafka=kafka, timeout=timeout)
+
+
+def connect_async(
+    name: str, url: urls.Url = None, *, kafka: Mapping[str, Any] | None = None, timeout: float = urls.TIMEOUT
+) -> "AsyncConnection":
+    """`connect` for asyncio. Use it in `async with`, or await it."""
+    from chronograph.client.asynchronous import AsyncConnection
+
+    return AsyncConnection(partial(connect, name, url, kafka=kafka, timeout=timeout))

@@ -23,17 +23,24 @@ class LocalKafka:
             print(kafka.url)
 
     Nodes are numbered from 0, which is also their broker id. Node n listens on `port + n`; with no `port`, on a free
-    one. `settings` are Kafka's broker settings, and override ours on every node.
+    one. `settings` are Kafka's broker settings, and override ours on every node. `listeners` adds a first port for
+    each further security protocol, such as `{"SASL_SSL": 9192}`, whose keys and mechanisms go in `settings`.
     """
 
     def __init__(
-        self, directory: Path, port: int | None = None, nodes: int = 1, settings: Mapping[str, str] | None = None
+        self,
+        directory: Path,
+        port: int | None = None,
+        nodes: int = 1,
+        settings: Mapping[str, str] | None = None,
+        listeners: Mapping[str, int] | None = None,
     ) -> None:
         if nodes < 1:
             raise ChronographError(f"A cluster needs at least one node, not {nodes}.")
         self.directory = Path(directory).absolute()
         self.ports = free_ports(nodes) if port is None else list(range(port, port + nodes))
         self._settings = dict(settings or {})
+        self._listeners = dict(listeners or {})
         self._claim: Directory | None = None
         self._nodes: list[Node] = []
 
@@ -105,12 +112,17 @@ class LocalKafka:
             time.sleep(0.05)
 
     def _configure(self) -> None:
-        for port in self.ports:
+        by_node = [
+            {"PLAINTEXT": port} | {protocol: first + number for protocol, first in self._listeners.items()}
+            for number, port in enumerate(self.ports)
+        ]
+        taken = [port for ports in by_node for port in ports.values()]
+        for port in taken:
             require_free(port)
-        controller_ports = free_ports(len(self.ports), besides=self.ports)
-        for number, port in enumerate(self.ports):
+        controller_ports = free_ports(len(self.ports), besides=taken)
+        for number, ports in enumerate(by_node):
             folder = self.directory / f"node-{number}"
-            settings = node_settings(number, folder / "data", port, controller_ports) | self._settings
+            settings = node_settings(number, folder / "data", ports, controller_ports) | self._settings
             self._nodes.append(Node(folder, settings, frugal=len(self.ports) > 1))
 
     def _node(self, number: int) -> Node:

@@ -6,7 +6,9 @@ from pathlib import Path
 from chronograph.broker.ports import HOST
 
 
-def node_settings(node: int, data: Path, port: int, controller_ports: Sequence[int]) -> dict[str, str]:
+def node_settings(node: int, data: Path, ports: Mapping[str, int], controller_ports: Sequence[int]) -> dict[str, str]:
+    """`ports` has one for each security protocol."""
+    listeners = ",".join(f"{protocol}://{HOST}:{port}" for protocol, port in ports.items())
     nodes = len(controller_ports)
     replicas = min(nodes, 3)
     in_sync = replicas // 2 + 1
@@ -14,9 +16,9 @@ def node_settings(node: int, data: Path, port: int, controller_ports: Sequence[i
         "node.id": node,
         "process.roles": "broker,controller",
         "log.dirs": data,
-        "listeners": f"PLAINTEXT://{HOST}:{port},CONTROLLER://{HOST}:{controller_ports[node]}",
-        "advertised.listeners": f"PLAINTEXT://{HOST}:{port}",
-        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+        "listeners": f"{listeners},CONTROLLER://{HOST}:{controller_ports[node]}",
+        "advertised.listeners": listeners,
+        "listener.security.protocol.map": "".join(f"{name}:{name}," for name in ports) + "CONTROLLER:PLAINTEXT",
         "controller.listener.names": "CONTROLLER",
         "controller.quorum.voters": ",".join(f"{n}@{HOST}:{p}" for n, p in enumerate(controller_ports)),
         "auto.create.topics.enable": "false",

@@ -54,7 +54,8 @@ def worker(
 
 def _run_faust(definition: Graph, module: ModuleType, url: str | None, arguments: list[str]) -> None:
     """The module's own app comes first, since the user's other agents are in it."""
-    from chronograph.runtime.worker import brokers, runs
+    from chronograph.runtime.service import brokers
+    from chronograph.runtime.worker import runs
 
     app = next((value for value in vars(module).values() if runs(value, definition)), None) or definition.app(url)
     if url is not None and brokers(app) != url.rstrip("/"):

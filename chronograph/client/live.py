@@ -15,7 +15,31 @@ from chronograph.model.times import Time, to_micros
 from chronograph.model.types import Link, Put, Remove, Unlink
 from chronograph.wire import commands
 from chronograph.wire.messages import Options
-from chronograph.wire.records import partition_of
+from chronograph.wire.records import Headers, partition_of
+from chronograph.wire.replies import Reply
+
+Command = tuple[bytes, bytes, Headers | None, int]
+"""A record's key, value, headers and timestamp."""
+
+
+def pack_command(target: str, msg: Any, time: Time, id: str | None, token: str | None) -> Command:
+    key = check_address(target)
+    body, op = commands.pack(msg)
+    headers, timestamp_ms = commands.plain_headers(key, body), 0
+    if id is not None:
+        check_text(id, "the id")
+    if op or token or id is not None:
+        headers += commands.option_headers(Options(op, token, id))
+    if time is not None:
+        timestamp_ms, time_headers = commands.stamp(to_micros(time))
+        headers += time_headers
+    return key, body, headers or None, timestamp_ms
+
+
+def reply_value(target: str, reply: Reply) -> Any:
+    if reply.error is not None:
+        raise StepFailed(f"the step of {target} failed: {reply.error}")
+    return values.decode(bytes(reply.value))
 
 
 class Live(Past):
@@ -27,19 +51,12 @@ class Live(Past):
         self._send(target, msg, time, id, None)
 
     def _send(self, target: str, msg: Any, time: Time, id: str | None, token: str | None) -> None:
-        key = check_address(target)
-        body, op = commands.pack(msg)
-        headers, timestamp_ms = commands.plain_headers(key, body), 0
-        if id is not None:
-            check_text(id, "the id")
-        if op or token or id is not None:
-            headers += commands.option_headers(Options(op, token, id))
-        if time is not None:
-            timestamp_ms, time_headers = commands.stamp(to_micros(time))
-            headers += time_headers
+        self._append(*pack_command(target, msg, time, id, token))
+
+    def _append(self, key: bytes, body: bytes, headers: Headers | None, timestamp_ms: int) -> None:
         graph = (self._session or self._open(create=True)).graph
         shard = partition_of(key, graph.partitions)
-        graph.log.append(graph.topics.commands, shard, body, key, headers or None, timestamp_ms)
+        graph.log.append(graph.topics.commands, shard, body, key, headers, timestamp_ms)
         self._unanswered[shard] = object()
         self._unsettled = True
 
@@ -67,9 +84,7 @@ class Live(Past):
             self._send(target, msg, time, id, token)
             self.flush()
             reply = session.waiter.wait(future, f"asking {target}", timeout)
-        if reply.error is not None:
-            raise StepFailed(f"the step of {target} failed: {reply.error}")
-        return values.decode(bytes(reply.value))
+        return reply_value(target, reply)
 
     @overload
     def get(self, address: str, timeout: float | None = None) -> Any: ...

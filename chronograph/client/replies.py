@@ -3,8 +3,8 @@
 import threading
 import uuid
 from collections.abc import Iterator
-from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from concurrent.futures import Future, InvalidStateError
+from contextlib import closing, contextmanager, suppress
 from itertools import count
 from typing import Any
 
@@ -43,9 +43,10 @@ class Replies:
                 self._thread.start()
 
     @contextmanager
-    def expect(self) -> Iterator[tuple[str, Future[Reply]]]:
-        """A token to send along, and its answer."""
-        self.listen()
+    def expect(self, listen: bool = True) -> Iterator[tuple[str, Future[Reply]]]:
+        """A token to send along, and its answer. It blocks only to `listen`, which a caller may do by itself."""
+        if listen:
+            self.listen()
         token, future = f"{self._prefix}-{next(self._numbers)}", Future[Reply]()
         self._asked[token.encode()] = future
         try:
@@ -69,13 +70,17 @@ class Replies:
                 while not self._closed:
                     for record in reader.take(1000, _WAIT_SECONDS):
                         self._dispatch(record)
-        except (ChronographError, msgspec.DecodeError) as error:
-            with self._lock:
-                self._thread = None
-                waiting: list[Future[Any]] = [*self._asked.values(), *self._settling]
-                for future in waiting:
-                    if not future.done():
-                        future.set_exception(error)
+        except (ChronographError, msgspec.DecodeError, InvalidStateError) as error:
+            if not self._closed:
+                self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        with self._lock:
+            self._thread = None
+            waiting: list[Future[Any]] = [*self._asked.copy().values(), *self._settling.copy()]
+            for future in waiting:
+                with suppress(InvalidStateError):
+                    future.set_exception(error)
 
     def _dispatch(self, record: Record) -> None:
         key = record.key()
@@ -95,3 +100,4 @@ class Replies:
         # An embedded reader holds nothing that needs closing, and ends by itself within a moment.
         if (thread := self._thread) is not None and not self._graph.log.embedded:
             thread.join()
+        self._fail(ChronographError("the connection was closed before the answer came, which cancels nothing"))

@@ -1,12 +1,14 @@
 """Carries a shard's stored states to the shapes that its code has, before anything else runs there."""
 
 from collections import deque
+from collections.abc import Mapping
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from chronograph.model import values
+from chronograph.model.definition import Definition
 from chronograph.model.errors import DefinitionError, InvalidValue
 from chronograph.wire.messages import WITHIN, Options, Row
 
@@ -20,14 +22,9 @@ _TURN_VERTICES = 512
 class Migrations:
     def __init__(self, shard: "Shard") -> None:
         self._shard = shard
-        store, shapes = shard.store, shard.store.definition.shapes
-        for kind, stored in store.ledger.shapes.items():
-            if kind in store.definition.behaviors and shapes.get(kind, 0) < stored:
-                raise DefinitionError(
-                    f"the states of {kind!r} were migrated to version {stored}, which this code does not know; "
-                    "deploy the newer code, and keep the latest migration of each kind in it"
-                )
-        store.ledger.shapes = store.ledger.shapes | shapes
+        store = shard.store
+        require_known(store.definition, store.ledger.shapes)
+        store.ledger.shapes = store.ledger.shapes | store.definition.shapes
         self._waiting = deque(store.outdated)
 
     @property
@@ -50,6 +47,16 @@ class Migrations:
                 cell = store.cells[address]
                 cell.behavior = cell.behavior.refusing(unmigrated(address))
         return max(1, handled)
+
+
+def require_known(definition: Definition, shapes: Mapping[str, int]) -> None:
+    """Refuse code that is older than the states. It may have dropped a kind altogether."""
+    for kind, stored in shapes.items():
+        if (kind in definition.behaviors or kind in definition.shapes) and definition.shapes.get(kind, 0) < stored:
+            raise DefinitionError(
+                f"the states of {kind!r} were migrated to version {stored}, which this code does not know; "
+                "deploy the newer code, and keep the latest migration of each kind in it"
+            )
 
 
 def unmigrated(address: str) -> str:

@@ -13,6 +13,7 @@ from chronograph.engine.stepper import Stepper
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.runtime.chore import Chore
+from chronograph.runtime.observing import Glance, Observer, Phase
 from chronograph.runtime.runner import Runner
 from chronograph.runtime.tenure import Host, MakeSideEffects, real_side_effects
 from chronograph.runtime.watchdog import Watchdog
@@ -35,6 +36,7 @@ class Background:
         clock: Clock = _REAL_CLOCK,
         side_effects: MakeSideEffects = real_side_effects,
         chores: bool = True,
+        observer: Observer | None = None,
     ) -> None:
         """Join the graph's runners, or raise. `hand_over` takes each batch to the thread that runs behaviours."""
         self.failure: BaseException | None = None
@@ -47,8 +49,9 @@ class Background:
         self._watchdog = Watchdog(definition)
         self._committer = ThreadPoolExecutor(1, "chronograph-commit")
         self._stopping = threading.Event()
+        self._grace_ends = 0.0
         leading = threading.Event()
-        host = Host(clock, self._execute, self._committer, has_code, leading, side_effects)
+        host = Host(clock, self._execute, self._committer, has_code, leading, side_effects, observer or Observer())
         self._runner = Runner(graph, definition, host)
         try:
             self._runner.join()
@@ -67,6 +70,13 @@ class Background:
                 return run()
 
         return self._hand_over(job)
+
+    @property
+    def phase(self) -> Phase:
+        return "stopping" if self._stopping.is_set() else self._runner.phase
+
+    def glance(self) -> Glance:
+        return self._runner.glance()
 
     def between_turns(self, errand: Callable[[Runner], T]) -> Future[T]:
         """Have the runner's thread call a function, once the turn under way has ended. A stopped one never does."""
@@ -88,6 +98,8 @@ class Background:
         try:
             while not self._stopping.is_set():
                 self._turn()
+            while time.monotonic() < self._grace_ends and self._runner.wind_down():
+                self._turn()
             # A worker leaves quickly, so that others take over. Embedded, nobody waits, and the next start gains.
             self._runner.stop(finish_checkpoints=self._embedded)
         except BaseException as error:
@@ -102,8 +114,9 @@ class Background:
             for chore in self._chores:
                 chore.stop(self._chore_timeout)
 
-    def stop(self, timeout: float) -> None:
-        """Commit the batch under way and leave."""
+    def stop(self, timeout: float, grace: float = 0.0) -> None:
+        """Commit the batch under way and leave. Calls that have started get `grace` seconds to end."""
+        self._grace_ends = time.monotonic() + grace
         self._stopping.set()
         self._wake()
-        self._thread.join(timeout)
+        self._thread.join(grace + timeout)

@@ -9,19 +9,24 @@ Each `turn` is short, so the group is polled throughout, and a stop is noticed a
 """
 
 import logging
+import time
 from collections import deque
 from collections.abc import Iterator
 
 from chronograph.engine.failures import Overrun
+from chronograph.engine.migrating import require_known
 from chronograph.log.protocol import Member
 from chronograph.log.safety import require_safe
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.model.errors import Fenced, LogDamaged, LogError, Unreachable
+from chronograph.runtime.observing import Glance, Phase
 from chronograph.runtime.replica import Replica
 from chronograph.runtime.restore import restore
 from chronograph.runtime.tenure import Host, Tenure
 
+_SHAPES = "shapes"
+"""The entry of `meta` with the latest migration of each kind that any code has brought."""
 _KEEP_SECONDS = 60.0
 """How long a worker without shards keeps the memory of its last ones."""
 _logger = logging.getLogger("chronograph")
@@ -29,6 +34,7 @@ _logger = logging.getLogger("chronograph")
 
 class Runner:
     def __init__(self, graph: StoredGraph, definition: Definition, host: Host) -> None:
+        self.phase: Phase = "joining"
         self._graph = graph
         self._definition = definition
         self._host = host
@@ -43,6 +49,13 @@ class Runner:
     def running(self) -> bool:
         return self._tenure is not None
 
+    def glance(self) -> Glance:
+        return tenure.glance() if (tenure := self._tenure) else Glance({}, {}, 0)
+
+    def wind_down(self) -> bool:
+        """Take in nothing new. Returns whether calls are under way, which further turns would see to their end."""
+        return self._tenure is not None and self._tenure.wind_down()
+
     def busy(self) -> bool:
         """Whether steps, calls or a commit are outstanding. Records that are not read yet do not count."""
         return self._tenure is not None and self._tenure.busy()
@@ -55,9 +68,13 @@ class Runner:
     def join(self) -> Member:
         """Raises if the graph must not run here. `turn` calls it when needed."""
         require_safe(self._graph, self._definition.change_feed)
+        shapes = self._graph.entries().get(_SHAPES, {})
+        require_known(self._definition, shapes)  # Before older code disturbs the group, or publishes its schemas.
         self._member = self._graph.log.join(self._graph.uuid, self._before_revoke)
         if self._host.has_code:
             self._graph.publish_kinds(self._definition.schemas())
+        if shapes | self._definition.shapes != shapes:
+            self._graph.put(_SHAPES, shapes | self._definition.shapes)
         return self._member
 
     def turn(self) -> None:
@@ -74,6 +91,7 @@ class Runner:
                 self._replicas.clear()
         except (Fenced, Unreachable, Overrun) as error:  # An interrupt that missed its step may have hit the engine.
             _logger.warning("Joining again, and restoring from the log: %s", error)
+            self._host.observer.rejoining()
             self.abandon()
         except LogDamaged as error:
             # To a worker that was ousted and does not know yet, its successor's records look like a gap. Real damage
@@ -82,6 +100,7 @@ class Runner:
                 raise
             self._suspicions.append(str(error))
             _logger.warning("Joining again, to see whether this is so: %s", error)
+            self._host.observer.rejoining()
             self.abandon()
 
     def _before_revoke(self) -> None:
@@ -93,12 +112,13 @@ class Runner:
             self._tenure.end()
         self._drop_tenure()
         self._assigned_at = self._host.clock.ticks()
+        self.phase = "restoring" if shards else "standby"
         if shards:
             self._replicas = {shard: replica for shard, replica in self._replicas.items() if shard in shards}
             self._starting = self._start(shards)
 
     def _start(self, shards: frozenset[int]) -> Iterator[None]:
-        member = self._member
+        member, start = self._member, time.monotonic()
         assert member is not None
         # Added partitions, or a graph made anew, show first as a new assignment.
         require_safe(self._graph, self._definition.change_feed)
@@ -106,6 +126,8 @@ class Runner:
             yield
         yield from restore(self._graph, self._definition, sorted(shards), self._replicas)
         self._tenure = Tenure(self._graph, self._definition, self._host, member, self._replicas)
+        self.phase = "running"
+        self._host.observer.restored(time.monotonic() - start)
         _logger.info("Running shards %s of %r", ", ".join(map(str, sorted(shards))), self._graph.name)
 
     def _drop_tenure(self) -> None:
@@ -116,6 +138,7 @@ class Runner:
     def abandon(self) -> None:
         """Leave the group and forget everything, since memory may be ahead of the log."""
         member, self._member, self._replicas = self._member, None, {}
+        self.phase = "joining"
         try:
             self._drop_tenure()
         finally:

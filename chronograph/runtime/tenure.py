@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, Future
 from contextlib import suppress
@@ -19,8 +20,10 @@ from chronograph.model.definition import Definition
 from chronograph.model.errors import Fenced, LogError, Unreachable
 from chronograph.runtime import checkpoints
 from chronograph.runtime.guard import CAREFUL_SECONDS, Guard
+from chronograph.runtime.observing import Glance, Observer
 from chronograph.runtime.outside import Outside
 from chronograph.runtime.replica import Replica
+from chronograph.wire.calls import OpenCall
 from chronograph.wire.records import Place
 
 if TYPE_CHECKING:
@@ -51,6 +54,7 @@ class Host(NamedTuple):
     leading: threading.Event | None = None
     """Kept set while shard 0 runs here."""
     side_effects: MakeSideEffects = real_side_effects
+    observer: Observer = Observer()
 
 
 class Tenure:
@@ -79,6 +83,8 @@ class Tenure:
         self._careful_until = host.clock.ticks() + CAREFUL_SECONDS
         self._commit: Future[Mapping[Place, int]] | None = None
         self._checkpoint: Iterator[None] | None = None
+        self._withheld: list[OpenCall] | None = None
+        """Once it winds down, the calls that it leaves for the next owner to start."""
         ledgers = {shard: replica.store.ledger for shard, replica in replicas.items()}
         inner = {
             place: bounds.end for place, bounds in log.bounds((topics.requests, shard) for shard in ledgers).items()
@@ -99,7 +105,8 @@ class Tenure:
             if ticks() > self._careful_until:
                 self._guard.relax()
             if not self.checkpoint():
-                self._graph.log.wait([self._commands, self._inner, *self._outside.readers], min(idle, WAIT_SECONDS))
+                intake = [self._commands, *self._outside.readers] if self._withheld is None else []
+                self._graph.log.wait([self._inner, *intake], min(idle, WAIT_SECONDS))
             return
         careful = self._guard.careful
         engine.set_screen(self._guard.screen if careful else None)
@@ -112,6 +119,19 @@ class Tenure:
 
     def busy(self) -> bool:
         return self._commit is not None or not self._engine.idle_seconds() or self._pending_calls() > 0
+
+    def glance(self) -> Glance:
+        commands = {index: shard.ledger.commands for index, shard in self._engine.shards.items()}
+        inputs = self._outside.inputs
+        ingress = {place: inputs.position(place) for place in inputs.bounds} if inputs else {}
+        return Glance(commands, ingress, self._pending_calls())
+
+    def wind_down(self) -> bool:
+        """Read no more commands, and start no more calls. Returns whether calls that were started are still open."""
+        if self._withheld is None:
+            self.let_commit_end()
+            self._withheld = []
+        return self._pending_calls() > sum(call.live for call in self._withheld)
 
     def _pending_calls(self) -> int:
         return sum(sum(shard.calls.epochs.copy().values()) for shard in self._engine.shards.values())
@@ -129,6 +149,8 @@ class Tenure:
         self._refill()
 
     def _refill(self) -> None:
+        if self._withheld is not None:
+            return
         if self._engine.wants_commands():
             self._engine.feed_commands(self._commands.take(ROUND_ROWS))
         self._outside.refill()
@@ -136,6 +158,9 @@ class Tenure:
     def _submit(self, batch: Batch, backlog: bool) -> None:
         """Overlapping a commit with the next batch raises throughput and also latency, so only a backlog does it."""
         self.await_commit()
+        if self._withheld is not None:
+            self._withheld += batch.calls
+            batch.calls = []
         for shard, size in batch.logged.items():
             self._replicas[shard].logged += size
         if batch.failures and not self._graph.log.embedded:
@@ -147,7 +172,9 @@ class Tenure:
             self._committed(self._write(batch))
 
     def _write(self, batch: Batch) -> Mapping[Place, int]:
+        start = time.monotonic()
         ends = self._member.commit(batch.records, batch.offsets)
+        self._host.observer.committed(batch, time.monotonic() - start)
         self._outside.committed(batch)
         return ends
 

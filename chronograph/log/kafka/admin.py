@@ -30,6 +30,7 @@ class Admin:
         self._timeout = timeout
         self._admin = clients.admin()
         self._group_admin: AdminClient | None = None
+        self._welcomed = False
 
     @property
     def timeout(self) -> float:
@@ -55,15 +56,27 @@ class Admin:
                     self._admin.list_topics(topic, seconds)
                 stale = leaders_of
                 futures = request(seconds)
+                self._await_welcome(futures.values())
                 return {key: future.result() for key, future in futures.items() if not _failed(future, tolerated)}
             except KafkaException as failure:
                 self._admin.poll(0)  # Lets librdkafka say why.
+                if not self._welcomed:
+                    self._clients.require_welcome()
                 error = self._clients.error(failure.args[0], doing)
                 unknown = failure.args[0].code() in _UNKNOWN
                 limit = timeout if isinstance(error, Unreachable) else unknown * _SETTLING_SECONDS
                 if time.monotonic() + 0.05 > start + min(limit, timeout):
                     raise error from None
                 time.sleep(0.05)
+
+    def _await_welcome(self, futures: Collection[Future[Any]]) -> None:
+        """librdkafka would try a wrong password until the time is up. Once it has been right, waiting may help."""
+        while not self._welcomed and wait(futures, 0.05).not_done:
+            self._admin.poll(0)
+            self._clients.require_welcome()
+        self._welcomed = self._welcomed or any(
+            future.exception() is None or _failed(future, _UNKNOWN) for future in futures
+        )
 
     def _metadata(self) -> Any:
         def request(seconds: float) -> dict[None, Future[Any]]:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +15,8 @@ from chronograph.model.errors import LogError, Unreachable
 _ENVIRONMENT_PREFIX = "CHRONOGRAPH_KAFKA_"
 _logger = logging.getLogger("chronograph.kafka")
 _logger.addHandler(logging.NullHandler())
+
+_SECRET = re.compile(r"passw|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
 
 _TUNING = {
     "socket.nagle.disable": True,
@@ -107,16 +110,39 @@ class Clients:
             "error_cb": self._note,
         }
         self._trouble = ""
+        self._rejection = ""
 
     def _note(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._trouble = error.str()
+            self._trouble = self._discreet(error.str())
+        # A connection that breaks half-way through logging in has the same codes, and says nothing about the settings.
+        if error.code() == KafkaError._AUTHENTICATION and "Local:" not in error.str():
+            self._rejection = (
+                f"the login failed ({self._trouble}); check sasl.mechanism, sasl.username and sasl.password"
+            )
+        elif error.code() == KafkaError._SSL and "certificate" in error.str():
+            self._rejection = (
+                f"a certificate was not trusted ({self._trouble}); check ssl.ca.location, that the broker's "
+                "certificate names this host and, if the broker wants one, ssl.certificate.location"
+            )
+
+    def require_welcome(self) -> None:
+        """Raise if a broker has turned these settings down. A client must be polled for that to be known."""
+        if self._rejection:
+            raise LogError(f"cannot connect to {self.address}: {self._rejection}")
+
+    def _discreet(self, text: str) -> str:
+        """librdkafka quotes the values that it does not like."""
+        for name, value in self._settings.items():
+            if _SECRET.search(name) and value:
+                text = re.sub(rf"(?<!\w){re.escape(str(value))}(?!\w)", "[hidden]", text)
+        return text
 
     def _make(self, client: Any, tuning: Mapping[str, Any], fixed: Mapping[str, Any]) -> Any:
         try:
             return client({**_TUNING, **tuning, **self._settings, **self._fixed, **fixed})
         except KafkaException as error:
-            raise LogError(f"the Kafka settings are not valid: {error.args[0].str()}") from None
+            raise LogError(f"the Kafka settings are not valid: {self._discreet(error.args[0].str())}") from None
 
     def admin(self) -> AdminClient:
         admin: AdminClient = self._make(AdminClient, {}, {})

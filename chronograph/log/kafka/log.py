@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from chronograph.log.kafka.admin import Admin
 from chronograph.log.kafka.clients import Clients
 from chronograph.log.kafka.member import KafkaMember, group_of
-from chronograph.log.kafka.producing import RECORD_OVERHEAD, Failures, drain, produce
+from chronograph.log.kafka.producing import RECORD_OVERHEAD, Failures, drain, produce, serve
 from chronograph.log.kafka.reader import KafkaReader
 from chronograph.log.protocol import Bounds, Member, Reader, TopicInfo
 from chronograph.wire.records import Headers, Outgoing, Place
@@ -104,14 +104,14 @@ class KafkaLog:
         self._failures.expect()
         try:
             produce(producer, Outgoing(topic, partition, value, key, headers), None, timestamp_ms)
+            self._appended += 1
+            if polling := self._appended % 1024 == 0:
+                serve(producer.poll, 0)
         except KafkaException as error:
             self._forget(producer, error.args[0])
             raise self._clients.error(error.args[0], f"writing to {topic}") from None
-        self._appended += 1
-        if self._appended % 1024 == 0:
-            producer.poll(0)
-            if self._failures.are_news():
-                self.flush()
+        if polling and self._failures.are_news():
+            self.flush()
 
     def flush(self) -> None:
         if self._producer is None and not self._failures.are_news():
@@ -120,7 +120,8 @@ class KafkaLog:
         try:
             drain(producer, self.timeout)
         except KafkaException as error:
-            if self.timeout < self._timeout:  # Only this caller is out of time. The records may still arrive.
+            if self.timeout < self._timeout and not error.args[0].fatal():
+                # Only this caller is out of time. The records may still arrive.
                 raise self._clients.error(error.args[0], "writing records") from None
             self._failures.delivered(error.args[0])
             producer.purge()

@@ -53,15 +53,24 @@ def produce(producer: Producer, record: Outgoing, delivered: Delivered | None, t
                 record.topic, record.value, record.key, record.partition, delivered, timestamp=timestamp_ms, **extra
             )
         except BufferError:
-            producer.poll(0.01)
+            serve(producer.poll, 0.01)
         else:
             return
+
+
+def serve(poll: Callable[[float], int], seconds: float) -> int:
+    """Call a producer's `poll` or `flush`. confluent-kafka loses a fatal error if a delivery report follows it."""
+    try:
+        return poll(seconds)
+    except SystemError:
+        words = "the producer failed for good, as it does when authorization failed; check that this user may write"
+        raise KafkaException(KafkaError(KafkaError._FATAL, words, fatal=True)) from None
 
 
 def drain(producer: Producer, patience: float) -> None:
     """Wait until each queued record is delivered or has failed, or until none was for `patience` seconds."""
     left, moved = len(producer), time.monotonic()
-    while now := producer.flush(min(patience, 1.0)):
+    while now := serve(producer.flush, min(patience, 1.0)):
         if now < left:
             moved = time.monotonic()
         elif time.monotonic() - moved >= patience:
