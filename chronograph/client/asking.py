@@ -22,6 +22,7 @@ class Asks:
         self._open: dict[asyncio.Future[Reply], bool] = {}
         """Whether each has a time limit of its own."""
         self._arrived: deque[tuple[Future[Reply], asyncio.Future[Reply]]] = deque()
+        self._woken = False
         self._minder: asyncio.Task[None] | None = None
 
     async def wait(self, reply: Future[Reply], timed: bool) -> Reply:
@@ -38,11 +39,13 @@ class Asks:
     def _arrive(self, answer: asyncio.Future[Reply], reply: Future[Reply]) -> None:
         """On the listener's thread. Waking the loop is a system call, so a run of replies shares one."""
         self._arrived.append((reply, answer))
-        if len(self._arrived) == 1:
+        if not self._woken:
+            self._woken = True
             with suppress(RuntimeError):  # The loop has ended.
                 answer.get_loop().call_soon_threadsafe(self._hand_out)
 
     def _hand_out(self) -> None:
+        self._woken = False
         while self._arrived:
             reply, answer = self._arrived.popleft()
             if error := reply.exception():
