@@ -97,7 +97,8 @@ def apply(
                 cluster.replace(connector)
             verb = "Created" if changes is None else "Replaced" if changes else "Unchanged"
             output.note(f"{verb}: {_names([connector])}.")
-        _report([cluster.status(c.name) if changes == [] else cluster.started(c.name) for c, changes in plan], json)
+        untouched = [cluster.status(connector.name) for connector, changes in plan if changes == []]
+        _report(untouched + cluster.started([connector.name for connector, changes in plan if changes != []]), json)
 
 
 @app.command("list")
@@ -129,7 +130,7 @@ def restart(names: Names, where: Where = _LOCAL, timeout: Timeout = _TIMEOUT, js
     with _open(where, timeout) as cluster:
         for name in names:
             cluster.restart(name)
-        _report([cluster.started(name) for name in names], json)
+        _report(cluster.started(names), json)
 
 
 @app.command()
@@ -187,8 +188,10 @@ def _report(statuses: Sequence["Status"], json: bool) -> None:
     for part in parts:
         if part.state != "RUNNING":
             task = "" if part.task is None else f"task {part.task} of "
-            way_out = "`chronograph connect restart` starts it again"
-            faults[f"{task}{part.connector!r} is {part.state.lower()}; {way_out}"] = part.cause or ""
+            state = "has failed" if part.state == "FAILED" else f"is {part.state.lower()}"
+            faults[f"{task}{part.connector!r} {state}; `chronograph connect restart` starts it again"] = (
+                part.cause or ""
+            )
     _raise_any(faults)
 
 

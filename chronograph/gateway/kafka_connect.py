@@ -1,7 +1,7 @@
 """The connectors of a Kafka Connect cluster: checking, applying, watching and deleting them."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -103,13 +103,15 @@ class KafkaConnect:
         config = self._rest("GET", "connectors", name, "config")
         return _status(self._rest("GET", "connectors", name, "status"), config)
 
-    def started(self, name: str) -> Status:
-        """Wait until the connector has failed, or it and its tasks have run for a moment."""
-        while (status := self._until(name, "start", lambda status: status.running or status.failed)).running:
+    def started(self, names: Sequence[str]) -> list[Status]:
+        """Wait until each connector has failed, or it and its tasks have run for a moment."""
+
+        def decided() -> list[Status]:
+            return [self._until(name, "start", lambda status: status.running or status.failed) for name in names]
+
+        if any(status.running for status in decided()):
             time.sleep(_STEADY_SECONDS)
-            if (status := self.status(name)).running or status.failed:
-                break
-        return status
+        return decided()
 
     def _stop(self, name: str) -> None:
         """Stopping clears the tasks' states, so that an old failure cannot be taken for a new one."""

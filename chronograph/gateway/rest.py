@@ -40,7 +40,7 @@ class Rest:
             raise InvalidValue(f"{odd.pop()!r} cannot name a connector")
         url = "/".join([self.url, *(quote(part, safe="") for part in path)])
         deadline = time.monotonic() + self.timeout
-        while (response := self._send(method, url, config, query)).status_code == 409 and time.monotonic() < deadline:
+        while _rebalancing(response := self._send(method, url, config, query)) and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
         if response.status_code in (401, 403):
             raise ChronographError(
@@ -72,3 +72,8 @@ class Rest:
                 f"no Kafka Connect answers at {self.url} ({error}); pass --connect or set CHRONOGRAPH_CONNECT, "
                 "or start one with `chronograph connect worker`"
             ) from None
+
+
+def _rebalancing(response: httpx.Response) -> bool:
+    """The documented answer is 409, but a request that comes just before a rebalance gets 500."""
+    return response.status_code == 409 or (response.status_code == 500 and "rebalance" in response.text)

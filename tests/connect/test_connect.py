@@ -213,7 +213,7 @@ def test_a_failed_sink_tells_its_cause_and_then_writes_every_step(cli, g, tmp_pa
     absent, file = tmp_path / "absent" / "changes.jsonl", tmp_path / "later" / "changes.jsonl"
     assert str(absent) in cli("apply", SINK, graph="shop", file=absent, fails=True).error
     checked = cli("check", "--json", fails=True)
-    assert "task 0 of 'shop-changes' is failed" in checked.error
+    assert "task 0 of 'shop-changes' has failed" in checked.error
     assert "NoSuchFileException" in checked.error
     assert "\tat " not in next(row["cause"] for row in checked.rows if row["state"] == "FAILED")
 
@@ -229,6 +229,20 @@ def test_a_failed_sink_tells_its_cause_and_then_writes_every_step(cli, g, tmp_pa
     assert sorted((change["vertex"], change["version"]) for change in changes) == steps
     assert [change["state"] for change in changes if change["vertex"] == "inbox/sink"] == [{"lines": 1}]
     cli("delete", "shop-changes")
+
+
+def test_several_are_applied_at_once_or_not_at_all(cli, g, tmp_path):
+    """Each new connector sets off a rebalance, during which Connect turns requests away."""
+    values = {"graph": "shop", "file": tmp_path / "empty", "address": "inbox/none"}
+    values["file"].touch()
+    files = [tmp_path / f"{name}.json" for name in "abc"]
+    for file in files:
+        file.write_text(FILE.read_text().replace("{{graph}}-file", file.stem))
+    (tmp_path / "bad.json").write_text(FILE.read_text().replace("HoistField", "Nothing"))
+    assert "'shop-file' is not valid" in cli("apply", *files, tmp_path / "bad.json", fails=True, **values).error
+    assert not {row["name"] for row in cli("list", "--json").rows} & set("abc")
+    assert [row["state"] for row in cli("apply", *files, "--json", **values).rows] == ["RUNNING"] * 6
+    cli("delete", "a", "b", "c")
 
 
 def test_a_wrong_password_is_found_before_anything_is_created(login, cli):
