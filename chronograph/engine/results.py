@@ -1,6 +1,7 @@
 """The outcomes of calls and sources, on their way through a shard."""
 
 from collections import deque
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from chronograph.engine import failures
@@ -19,10 +20,17 @@ class Results:
     def __init__(self, shard: "Shard") -> None:
         self.waiting: deque[Result] = deque()
         self._shard = shard
+        self._brought: list[int] = []
+        """The shard's count of messages to each shard, as of its last step of a source."""
 
     @property
     def ready(self) -> bool:
         return bool(self.waiting or self._shard.calls.cancelled)
+
+    def is_digested(self, shards: Mapping[int, "Shard"]) -> bool:
+        """Whether these shards have handled all that this one's sources sent them."""
+        source, brought = self._shard.index, self._brought
+        return not brought or all(shard.ledger.handled[source] >= brought[index] for index, shard in shards.items())
 
     def run(self) -> int:
         """Take one turn, at the next results of one epoch."""
@@ -69,6 +77,8 @@ class Results:
             if outcome.error != _REFUSED:  # If even that step fails, the call is left to the shard's next owner.
                 self.waiting.appendleft(Result(result.address, Outcome(call.version, error=_REFUSED), call))
             return
+        if call is None:
+            self._brought = self._shard.ledger.sent.copy()
         if outcome.error is not None:
             draft.letters.append(failures.for_call(result, self._shard.now()))
         words = outcome.error and f"{outcome.error}\n{result.traceback}".strip()

@@ -21,7 +21,7 @@ from chronograph.model.times import Time, to_datetime
 from chronograph.wire.calls import OpenCall, Outcome, Result
 
 
-class _Try(outside.Call):
+class Try(outside.Call):
     def __init__(self, call: OpenCall, graph_uuid: str, attempt: int) -> None:
         pending = call.pending
         self.id, self.sender, self.attempt = call.address, pending.sender, attempt
@@ -120,7 +120,7 @@ class Caller:
 
     async def _try(self, call: OpenCall, attempt: int) -> float | None:
         """Deliver the call's result, or return the seconds until the next try."""
-        spec, io = self._spec, _Try(call, self._uuid, attempt)
+        spec, io = self._spec, Try(call, self._uuid, attempt)
         limit = self._running[call] = asyncio.timeout(spec.timeout)
         try:
             async with limit:

@@ -13,6 +13,7 @@ from chronograph.wire.messages import PackedParcel
 from chronograph.wire.patches import table_operation
 from chronograph.wire.replies import COMPLETION
 from chronograph.wire.steps import BlockStream
+from tests.simulation.outside import SOURCE, is_refused
 from tests.simulation.workload import RECEIPTS
 
 
@@ -43,6 +44,15 @@ class Step:
     def loaded(self):
         return "target" in self.command
 
+    @property
+    def subject(self):
+        """The part of its command that names the root. A call's result has none, but what it sends has."""
+        return self.command.get("props") or self.command.get("message") or self.command
+
+    @property
+    def paid(self):
+        return self.vertex.startswith("account/")
+
 
 class Recorded:
     """Follows the committed `events` of each shard."""
@@ -54,6 +64,8 @@ class Recorded:
         self._streams = [BlockStream() for _ in shards]
         self._read = [0 for _ in shards]
         self.steps = [[] for _ in shards]
+        self.counted = 0
+        """Steps but for the source's own, whose number depends on how its sends are bunched."""
         self.marks = [[cut.Mark.origin(cluster.shards)] for _ in shards]
 
     def catch_up(self):
@@ -64,7 +76,8 @@ class Recorded:
             for record, transaction in partition.entries[start : self._read[shard]]:
                 if record is not None and transaction.state == "committed" and (block := stream.add(record)):
                     self.marks[shard].append(self.marks[shard][-1].after(block, 0, stream.offset, 0))
-                    self.steps[shard] += _steps(block, transaction.order)
+                    self.steps[shard] += (steps := _steps(block, transaction.order))
+                    self.counted += sum(step.vertex != SOURCE for step in steps)
 
     def prefix(self, counts):
         return [step for steps, count in zip(self.steps, counts, strict=True) for step in steps[:count]]
@@ -107,15 +120,17 @@ def check_causality(steps):
     for step in steps:
         versions[step.vertex] += 1
         require(step.version == versions[step.vertex], f"{step.vertex} skips or repeats a version")
-        if step.sender is None:
-            lane = step.source, step.vertex
+        if step.vertex == SOURCE:
+            continue
+        if step.sender is None or "/" not in step.sender:  # From a partition of `commands`, or of the ingress.
+            lane = step.sender or step.source, step.vertex
             least = offsets.get(lane, -1) + (not step.loaded)
             require(step.cause >= least, f"commands to {step.vertex} are out of order, or repeat")
             offsets[lane] = step.cause
             continue
         require((step.sender, step.cause) in clocks, f"a step of {step.vertex} lacks its cause")
         require(clocks[step.sender, step.cause] < step.clock, f"a step of {step.vertex} is recorded before its cause")
-        if number := step.command["number"]:
+        if number := step.subject.get("number"):
             numbers[step.sender, step.vertex] += 1
             require(number == numbers[step.sender, step.vertex], f"{step.sender} to {step.vertex} is out of order")
 
@@ -127,18 +142,18 @@ def check_money(cluster, topics, recorded, counts):
     sent = {
         (step.sender, step.vertex, step.command["number"]): (step.cause, step.command["amount"])
         for step in recorded.everything()
-        if step.sender and step.command["number"]
+        if step.paid and step.sender and step.command["number"]
     }
     for shard in range(cluster.shards):
         for record, _ in cluster.partitions[topics.messages, shard].committed():
             for target, body, _, sender, version, _ in PackedParcel(record.value()).unpack().rows:
-                if sender is not None:
+                if target.startswith("account/") and sender is not None:
                     message = json.loads(body)
                     sent[sender, target, message["number"]] = version, message["amount"]
     for step in inside:
         sent.pop((step.sender, step.vertex, step.command.get("number")), None)
     in_flight = sum(amount for (sender, _, _), (version, amount) in sent.items() if version <= versions.get(sender, 0))
-    require(sum(state["balance"] for state in fold(inside).values()) + in_flight == 0, "money is not conserved")
+    require(sum(state.get("balance", 0) for state in fold(inside).values()) + in_flight == 0, "money is not conserved")
 
 
 def check_sql(snapshot, recorded):
@@ -153,7 +168,8 @@ def check_sql(snapshot, recorded):
     for vertex, patch in snapshot.sql("select vertex, patch from events order by vertex, version").fetchall():
         documents[vertex] = jsonpatch.apply_patch(documents[vertex], json.loads(patch))
     expected = fold(inside)
-    require({vertex: state for vertex, state in documents.items() if state} == expected, "events.patch folds wrongly")
+    alive = {vertex: state for vertex, state in documents.items() if state or vertex in expected}
+    require(alive == expected, "events.patch folds wrongly")
     require(snapshot.states(list(expected)) == list(expected.values()), "a snapshot's state is not the fold")
 
 
@@ -165,16 +181,15 @@ def check_settles(cluster, topics, recorded, commands_before):
             roots = commands_before[completion["epoch"]]
             for steps, count in zip(recorded.steps, completion["steps"], strict=True):
                 for index, step in enumerate(steps):
-                    command = step.command["props"] if step.loaded else step.command
-                    if command["root"] < roots and not command.get("timed"):
+                    if step.subject.get("root", roots) < roots and not step.subject.get("timed"):
                         require(index < count and step.commit <= commit, "settle returned early")
 
 
 def check_outcome(cluster, topics, recorded, expected, stores):
     steps = recorded.everything()
-    require(len(steps) == expected.steps, f"there are {len(steps)} steps, not {expected.steps}")
+    require(recorded.counted == expected.steps, f"there are {recorded.counted} steps, not {expected.steps}")
     documents = fold(steps)
-    balances = Counter({vertex: state["balance"] for vertex, state in documents.items()})
+    balances = Counter({vertex: state.get("balance", 0) for vertex, state in documents.items()})
     require(balances == expected.balances, "the balances are wrong")
     receipts = cluster.partitions.get((RECEIPTS, 0))
     emitted = Counter(int(record.value()) for record, _ in receipts.committed()) if receipts else Counter()
@@ -182,7 +197,8 @@ def check_outcome(cluster, topics, recorded, expected, stores):
     letters = [
         DeadLetter.decode(record.value(), 0) for record, _ in cluster.partitions[topics.dead_letters, 0].committed()
     ]
-    require([letter.cause for letter in letters] == ["raised"] * expected.failures, "the dead letters are wrong")
+    causes = Counter(raised=expected.failures, call=sum(map(is_refused, expected.orders)))
+    require(Counter(letter.cause for letter in letters) == causes, "the dead letters are wrong")
     edges = {}
     for step in steps:
         for target, count in step.edges:
@@ -200,3 +216,18 @@ def check_outcome(cluster, topics, recorded, expected, stores):
                 live_edges[address, target] = resting.facts(target, "paid")[0]
     require(live == documents, "live state is not the fold of the patches")
     require(live_edges == {edge: count for edge, count in edges.items() if count}, "live edges are not the logged ones")
+
+
+def check_calls(recorded, expected, started):
+    """No call starts before it is committed, and each order is taken once and answered once."""
+    steps = {(step.vertex, step.version): step for step in recorded.everything()}
+    for key, message, commits in started:
+        step = steps.get(key)
+        require(step and step.commit <= commits and step.command == json.loads(message), "a call started uncommitted")
+    heard = Counter(
+        (step.subject["root"], step.command.get("type", "answer") if "number" in step.subject else "order")
+        for step in steps.values()
+        if step.vertex.startswith("clerk/")
+    )
+    ends = [(root, "CallFailed" if is_refused(root) else "answer") for root in expected.orders]
+    require(heard == Counter(ends + [(root, "order") for root in expected.orders]), "orders are lost or repeated")

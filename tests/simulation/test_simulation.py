@@ -9,10 +9,12 @@ from chronograph.engine import progress
 from chronograph.engine.inbox import Inbox
 from chronograph.history import cut
 from chronograph.model.errors import LogDamaged
+from chronograph.runtime.tenure import Tenure
 from chronograph.wire.messages import PackedParcel, Parcel
 from tests.simulation.checks import Violation
 from tests.simulation.cluster import Cluster
 from tests.simulation.log import SimulatedLog
+from tests.simulation.outside import ORDERS, StandIn
 from tests.simulation.world import World, simulate
 
 
@@ -29,9 +31,8 @@ def test_seeds(first):
             faults += simulate(seed)
         except Exception as error:
             raise AssertionError(f"replay with: python -m tests.simulation {seed}") from error
-    assert {"crash", "zombie", "failed request", "half-visible", "checkpoint", "clean stop", "clock jump"} <= set(
-        faults
-    )
+    assert {"crash", "zombie", "failed request", "half-visible", "checkpoint", "clean stop"} <= set(faults)
+    assert {"clock jump", "call run again"} <= set(faults)
 
 
 def test_a_seed_replays_exactly():
@@ -54,8 +55,11 @@ def let_ousted_owners_commit(patch):
 
 
 def restore_only_what_is_visible(patch):
-    bounds = SimulatedLog.bounds
-    patch.setattr(SimulatedLog, "bounds", lambda log, places, committed=False: bounds(log, places, committed=True))
+    def bounds(log, places, committed=False, bounds=SimulatedLog.bounds):
+        places = list(places)
+        return bounds(log, places, committed=committed or all(topic != ORDERS for topic, _ in places))
+
+    patch.setattr(SimulatedLog, "bounds", bounds)
 
 
 def forget_which_messages_are_handled(patch):
@@ -80,6 +84,25 @@ def cut_at_the_visible_ends(patch):
     patch.setattr(cut, "consistent", lambda shards: [marks[-1] for marks in shards])
 
 
+def start_calls_before_their_commit(patch):
+    def write(tenure, batch):
+        tenure._outside.committed(batch)
+        return tenure._member.commit(batch.records, batch.offsets)
+
+    patch.setattr(Tenure, "_write", write)
+
+
+def settle_without_pending_calls(patch):
+    patch.setattr(progress, "report", lambda ledger, held, report=progress.report: report(ledger, ()))
+
+
+def forget_the_cursor(patch):
+    def start(effects, world, definition, uuid, cursors, wake, start=StandIn.__init__):
+        start(effects, world, definition, uuid, dict.fromkeys(cursors), wake)
+
+    patch.setattr(StandIn, "__init__", start)
+
+
 @pytest.mark.parametrize(
     ("sabotage", "words"),
     [
@@ -88,10 +111,15 @@ def cut_at_the_visible_ends(patch):
         (forget_which_messages_are_handled, "out of order|has handled"),
         (ignore_messages_on_their_way, "settle returned early"),
         (cut_at_the_visible_ends, "lacks its cause|not conserved"),
+        (start_calls_before_their_commit, "started uncommitted"),
+        (settle_without_pending_calls, "settle returned early"),
+        (forget_the_cursor, "steps, not"),
     ],
 )
 def test_the_checks_can_fail(monkeypatch, sabotage, words):
     sabotage(monkeypatch)
     with pytest.raises((Violation, LogDamaged), match=words):
         for seed in range(2000):
-            World(seed).run()
+            world = World(seed)
+            world.danger = 0.08
+            world.run()

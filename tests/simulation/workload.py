@@ -82,6 +82,12 @@ class Expectation:
         self.receipts = Counter()
         self.steps = 0
         self.failures = 0
+        self.orders = []
+
+    def order(self, root):
+        """The clerk takes it, the teller takes it in and has its result, and the clerk hears of that."""
+        self.orders.append(root)
+        self.steps += 4
 
     def add(self, holder, msg):
         self.steps += 1

@@ -8,6 +8,7 @@ import zlib
 from collections import Counter
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, closing
+from functools import partial
 from unittest.mock import patch
 
 from chronograph.engine.clock import Clock
@@ -21,12 +22,12 @@ from chronograph.runtime.tenure import Host
 from chronograph.wire.commands import BULK, CLOSE, ID, OP
 from chronograph.wire.records import partition_of
 from chronograph.wire.replies import COMPLETION
-from tests.simulation import checks
-from tests.simulation.cluster import Cluster
+from tests.simulation import checks, outside
+from tests.simulation.cluster import Cluster, Partition
 from tests.simulation.log import SimulatedLog
 from tests.simulation.workload import ACCOUNTS, Expectation, Pay, draw_links, draw_route, graph
 
-ACTIONS = 220
+ACTIONS = 200
 ROUNDS_TO_CONVERGE = 3000
 
 # Tiny limits make a short run reach the code that only huge ones would.
@@ -83,7 +84,12 @@ class Worker(Executor):
         self.commit = None
         self.skew_ms = rng.choice((0, 0, -5000, 5000, 40))
         self._tick, self._pace = 0.0, rng.choice((0.0001, 0.004, 0.03))
-        host = Host(Clock(self._wall, self._ticks), lambda stepper, run: run(), self)
+        host = Host(
+            Clock(self._wall, self._ticks),
+            lambda stepper, run: run(),
+            self,
+            side_effects=partial(outside.StandIn, world),
+        )
         self.runner = Runner(StoredGraph(self.log, graph.name), graph, host)
         self.log.pause, self.log.unlucky = lambda: world.pause(self), lambda: world.chance("failed request", 0.3)
 
@@ -114,6 +120,8 @@ class World:
         self.commands, self.repeatable, self.commands_before = 0, [], []
         self.loaded = Counter()
         self.faults = Counter()
+        self.till, self.calls_started = [], []
+        self.cluster.partitions |= {(outside.ORDERS, index): Partition() for index in range(outside.ORDER_PARTITIONS)}
 
     def run(self):
         """Raises `Violation` if a promise is broken. Returns the count of each sort of fault."""
@@ -137,9 +145,18 @@ class World:
 
     def act(self):
         self.cluster.now_ms += self.rng.randrange(30)
-        actions = self.work, self.command, self.load, self.deliver, self.close_epoch, self.snapshot, self.reshape
+        actions = (
+            self.work,
+            self.command,
+            self.load,
+            self.deliver,
+            self.close_epoch,
+            self.snapshot,
+            self.reshape,
+            self.order,
+        )
         commits = self.cluster.commits
-        self.rng.choices(actions, (60, 14, 2, 16, 3, 1, 5))[0]()
+        self.rng.choices(actions, (60, 11, 2, 16, 3, 1, 5, 5))[0]()
         if self.cluster.commits > commits and self.rng.random() < 0.1:
             self.cluster.write_markers(self.rng.randrange(1, 6))
             self.snapshot()
@@ -184,14 +201,31 @@ class World:
         key, headers = target.encode(), [(ID, b"%d" % msg.root)] if rng.random() < 0.3 else None
         shard = rng.choice((partition_of(key, cluster.shards), zlib.crc32(key) % cluster.shards))
         record = (self.topics.commands, shard), key, encode(msg), headers
-        if rng.random() < 0.1:  # Another producer's aborted transaction leaves a gap.
+        self.produce(record)
+        self.repeatable += [record] * bool(headers and msg.route != ["fail"])  # A failed step keeps no id.
+        self.commands += 1
+        self.expected.add(target, msg)
+
+    def produce(self, record):
+        cluster = self.cluster
+        if self.rng.random() < 0.1:  # Another producer's aborted transaction leaves a gap.
             aborted = cluster.begin(object())
             cluster.append(*record, 0, aborted)
             cluster.decide(aborted, "aborted")
         cluster.append(*record)
-        self.repeatable += [record] * bool(headers and msg.route != ["fail"])  # A failed step keeps no id.
+
+    def order(self):
+        rng, root = self.rng, self.commands
+        match rng.randrange(3):
+            case 0:
+                place = self.topics.commands, rng.randrange(self.cluster.shards)
+                self.produce((place, outside.clerk_of(root).encode(), encode({"root": root}), None))
+            case 1:
+                self.produce(((outside.ORDERS, rng.randrange(outside.ORDER_PARTITIONS)), None, encode(root), None))
+            case 2:
+                self.till.append(root)
         self.commands += 1
-        self.expected.add(target, msg)
+        self.expected.order(root)
 
     def load(self):
         """Rows that belong to other shards make it run row by row."""
@@ -270,7 +304,7 @@ class World:
             elif self.rng.random() < 0.1:
                 self.cluster.time_out_transactions()
             self.recorded.catch_up()
-            if sum(map(len, self.recorded.steps)) >= self.expected.steps and self.is_calm():
+            if self.recorded.counted >= self.expected.steps and self.is_calm():
                 replies = self.cluster.partitions[self.topics.replies, 0].committed()
                 if any(record.key() == COMPLETION and last in record.value() for record, _ in replies):
                     return
@@ -294,6 +328,7 @@ class World:
         checks.check_causality(self.recorded.everything())
         checks.check_settles(self.cluster, self.topics, self.recorded, self.commands_before)
         checks.check_outcome(self.cluster, self.topics, self.recorded, self.expected, self.stores())
+        checks.check_calls(self.recorded, self.expected, self.calls_started)
         if self.archive:
             checks.check_sql(self.archive.snapshot(), self.recorded)
         self.faults["checkpoint"] += any(
