@@ -6,10 +6,11 @@ from typing import Any
 
 from chronograph.log.reading import read
 from chronograph.log.stored import StoredGraph
+from chronograph.model import values
 from chronograph.model.addresses import check_address
 from chronograph.model.errors import InvalidValue, NotFound, StepsFailed
 from chronograph.wire import commands
-from chronograph.wire.formats import may_be_encoded
+from chronograph.wire.formats import envelope, may_be_encoded
 from chronograph.wire.letters import CLOSES, DeadLetter
 from chronograph.wire.records import Record, header, partition_of
 
@@ -76,9 +77,9 @@ class Letters:
         records = [self._command(letter, target, msg) for letter in letters]
         for key, value, headers in records:
             # Ingress reads a record's own timestamp.
-            stamp = max(0, int(headers.pop(commands.TIME))) if commands.INGRESS in headers else 0
+            stamp = headers.pop(commands.TIME) if commands.INGRESS in headers else b""
             shard = partition_of(key or b"", graph.partitions)
-            graph.log.append(graph.topics.commands, shard, value, key, list(headers.items()), stamp)
+            graph.log.append(graph.topics.commands, shard, value, key, list(headers.items()), int(stamp or 0))
         graph.log.flush()
         self.close(letters, "resent")
 
@@ -88,19 +89,28 @@ class Letters:
         headers = {commands.ID: f"dead letter {letter.id}".encode()} | letter.headers
         headers.pop(commands.CLOSE, None)
         key, value, kind = letter.key, letter.value, headers.get(commands.KIND)
-        if commands.INGRESS in headers:
+        if letter.cause == "ingress" and commands.INGRESS in headers:
             if target is not None:
                 raise InvalidValue(f"the dead letter {letter.id} goes to ingress again, which chooses its targets")
-            return key, (value or b"") if msg is None else commands.pack(msg)[0], headers
+            if not headers[commands.TIME].isdigit():  # The record had no timestamp.
+                headers[commands.TIME] = b""
+            return key, (value or b"") if msg is None else envelope.around(commands.pack(msg)[0]), headers
+        headers.pop(commands.INGRESS, None)
+        # Key and value may each be another producer's. So a new one is wrapped, where a header would speak for both.
+        wrapping = commands.PLAIN not in headers
         if target is not None:
             key = check_address(target)
+            key = values.encode(target) if wrapping and may_be_encoded(key) else key
             headers.pop(commands.KIND, None)
-        elif key is not None and kind is not None and not may_be_encoded(key):
+        elif key is not None and kind is not None and not (may_be_encoded(key) or may_be_encoded(kind)):
             key = b"%b/%b" % (headers.pop(commands.KIND), key)
         if msg is not None:
             value, op = commands.pack(msg)
-            headers |= {commands.OP: op.encode()} if op else {}
-            headers |= commands.plain_headers(b"", value)
+            value = envelope.around(value) if wrapping else value
+            if op:
+                headers[commands.OP] = op.encode()
+            elif headers.get(commands.OP, b"").decode(errors="replace") not in commands.OPS:
+                headers.pop(commands.OP, None)
         if not key:
             raise InvalidValue(f"the dead letter {letter.id} has no key; give it a target, or discard it")
         if not value:

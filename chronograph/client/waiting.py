@@ -158,6 +158,12 @@ class _Progress:
             shards = survey.shards()
         except ChronographError as error:
             return str(error)
+        if stalled := next(filter(None, (ledger.stalled for ledger in survey.ledgers)), None):
+            return f"{stalled}; the workers go on as soon as it answers"
+        if any(ledger.closing > ledger.closed for ledger in survey.ledgers):
+            return (
+                "ingress has not reached the end of its topics; look for a long backlog, or an open transaction there"
+            )
         busiest = survey.busy(2**62 if self._epoch is None else self._epoch).most_common(_BUSIEST)
         lag, in_flight = sum(shard.lag for shard in shards), sum(shard.in_flight for shard in shards)
         words = f"{lag:,} commands and {in_flight:,} messages wait"

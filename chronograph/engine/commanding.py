@@ -22,6 +22,8 @@ class CommandQueue:
         self._items: deque[Item] = deque()
         self._shard = shard
         self._uuid = uuid.encode()
+        self._schema: int | None = None
+        """The one that the next record last waited for."""
 
     @property
     def empty(self) -> bool:
@@ -29,12 +31,18 @@ class CommandQueue:
 
     @property
     def ready(self) -> bool:
-        return not self.empty and not self._shard.formats.waiting
+        formats = self._shard.formats
+        return (not self.empty and self._schema not in formats.wanted) or self._shard.ledger.stalled != formats.trouble
 
     def run(self) -> int:
         if not self.ready:
             return 0
         shard = self._shard
+        if shard.ledger.stalled != (trouble := shard.formats.trouble):
+            shard.ledger.stalled, shard.draft.moved = trouble, True
+            return 1
+        if self.empty:  # The trouble came and went, on another thread.
+            return 0
         if not self._items:
             self._items += read_records(self.unread.popleft(), shard.store, shard.formats)
         match self._items.popleft():
@@ -53,11 +61,13 @@ class CommandQueue:
                 shard.draft.letters.append(letter)
                 self._advance(end)
             case Resent() as resent:
-                if shard.ingress.again(resent):
+                done, self._schema = shard.ingress.again(resent)
+                if done:
                     self._advance(resent.record.offset() + 1)
                 else:
                     self._items.appendleft(resent)
-            case Held(records):
+            case Held(records, schema):
+                self._schema = schema
                 self.unread.appendleft(records)
         return 1
 

@@ -110,15 +110,19 @@ def for_ingress(error: BaseException, record: Record, input: str, offset: int, n
     words, letter.traceback = describe(error)
     topic, letter.partition = read_input_name(input)
     letter.offset, letter.error = offset, f"the ingress from {topic} failed: {words}"
+    letter.headers = {}
     with suppress(UnicodeDecodeError, SystemError):
         own = {name: value for name, value in record.headers() or () if not name.startswith(commands.PREFIX)}
         letter.headers = {name: value or b"" for name, value in own.items()}
-    if sum(map(len, [*letter.headers, *letter.headers.values()])) > MIB // 2:
-        letter.headers = {}
+    key = record.key()
+    beside = len(key or b"") + sum(len(name) + len(value) + 8 for name, value in letter.headers.items())
+    if beside > MIB // 2 or (record.value() and letter.value is None):
+        letter.value, letter.headers = None, {}  # A part of it must not come back in its place.
+        letter.error += "; the record is too large to keep here"
+        return letter
+    letter.key = key
     letter.headers[commands.TIME] = b"%d" % record.timestamp()[1]
     letter.headers[commands.INGRESS] = f"{input} {offset}".encode()
-    if record.value() and letter.value is None:
-        del letter.headers[commands.INGRESS]  # Without its value it would come back as a tombstone.
     return letter
 
 

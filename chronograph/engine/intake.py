@@ -13,7 +13,8 @@ from chronograph.engine.store import Store
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import ADDRESS_BYTES_MAX, SHALLOW_BYTES
 from chronograph.model.times import MICROS_MAX
-from chronograph.wire.commands import Resent, Unreadable, read_command
+from chronograph.model.values import check_json
+from chronograph.wire.commands import KIND, PREFIX, Resent, Unreadable, read_command
 from chronograph.wire.formats import Formats, MissingSchema, may_be_wrapped
 from chronograph.wire.messages import Row
 from chronograph.wire.records import Record, partition_of
@@ -22,8 +23,7 @@ if TYPE_CHECKING:
     from chronograph.engine.bulk import BulkRun
 
 _CAUSE: Final = 4
-_ODD_START = re.compile(rb'\n[/\0{"]')
-"""A key that has no kind, or may be encoded."""
+_ENCODED = re.compile(rb'\n[\0{"]')
 
 
 class Commands(msgspec.Struct):
@@ -67,6 +67,7 @@ class Held(msgspec.Struct):
     """The rest of the records, whose first waits for its schema."""
 
     records: Sequence[Record]
+    schema: int
 
 
 Item = Commands | Marker | Reject | Load | Resent | Held
@@ -88,8 +89,8 @@ def read_records(records: Sequence[Record], store: Store, formats: Formats) -> I
             item: Item = (
                 Marker(row, record.value(), offset + 1) if isinstance(row, int) else row or Load(record, offset + 1)
             )
-        except MissingSchema:
-            item = Held(records[index:])
+        except MissingSchema as missing:
+            item = Held(records[index:], missing.id)
         except Unreadable as error:
             item = Reject(error, record, offset + 1)
         if boxes:
@@ -106,30 +107,54 @@ def _read_plain(records: Sequence[Record], store: Store, formats: Formats) -> Co
     """What `read_command` would give if every record is an ordinary command, a column at a time."""
     kind: Any = type(records[0])
     try:
-        if any(map(kind.headers, records)):
+        prefix = _shared_prefix(records) if any(map(kind.headers, records)) else ""
+        bodies = list(map(kind.value, records))
+        if prefix is None or not all(bodies):
             return None
-        targets, bodies = list(map(bytes.decode, map(kind.key, records))), list(map(kind.value, records))
         times = [stamp * 1000 for _, stamp in map(kind.timestamp, records)]
-        if not all(bodies):
-            return None
+        targets = _targets(list(map(kind.key, records)), prefix, formats)
         if may_be_wrapped(joined := b"".join(bodies)):
             joined = b"".join(bodies := formats.messages(bodies))
-        plain = max(map(len, bodies)) <= SHALLOW_BYTES and joined.isascii()
+        if max(map(len, bodies)) > SHALLOW_BYTES:
+            for body in bodies:
+                check_json(body, "the message")
+        if not joined.isascii():
+            b" ".join(bodies).decode()
     except (TypeError, UnicodeDecodeError, SystemError, InvalidValue, MissingSchema):
         return None
-    if not (plain and 0 <= min(times) <= max(times) <= MICROS_MAX):
+    if not 0 <= min(times) <= max(times) <= MICROS_MAX:
         return None
     rows: list[Row] = list(zip(targets, bodies, times, repeat(None), map(kind.offset, records), repeat(None)))
     end = rows[-1][_CAUSE] + 1
     # A vertex that lives here has a valid address and the right partition. The look-up also readies the cache.
     if all(map(store.cells.get, targets)):
         return Commands({store.shard: rows}, end)
-    keys = list(map(kind.key, records))
+    keys = list(map(str.encode, targets))
     if max(map(len, keys)) > ADDRESS_BYTES_MAX or not all(map(contains, targets, repeat("/"))):
         return None
-    if _ODD_START.search(b"\n" + b"\n".join(keys)):
+    if b"\n/" in b"\n" + b"\n".join(keys):
         return None
     boxes: defaultdict[int, list[Row]] = defaultdict(list)
     for shard, row in zip(map(partition_of, keys, repeat(len(store.ledger.sent))), rows, strict=True):
         boxes[shard].append(row)
     return Commands(boxes, end)
+
+
+def _shared_prefix(records: Sequence[Record]) -> str | None:
+    """What goes before each key, if no header of ours but one kind's is there. Connect's commands come so."""
+    first, *others = [record.headers() or () for record in records]
+    own = [header for header in first if header[0].startswith(PREFIX)]
+    if own and (len(own) > 1 or own[0][0] != KIND or not own[0][1] or b"/" in own[0][1]):
+        return None
+    for headers in others:
+        if headers != first and [header for header in headers if header[0].startswith(PREFIX)] != own:
+            return None
+    return f"{(own[0][1] or b'').decode()}/" if own else ""
+
+
+def _targets(keys: list[bytes], prefix: str, formats: Formats) -> list[str]:
+    """Raises TypeError if a key is missing."""
+    if _ENCODED.search(b"\n" + b"\n".join(keys)):
+        return [prefix + formats.key_text(key) for key in keys]  # type: ignore[operator]
+    texts = map(bytes.decode, keys)
+    return [prefix + text for text in texts] if prefix else list(texts)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from chronograph.engine.engine import ROUND_ROWS, Engine
 from chronograph.log.protocol import Bounds, Log, Reader
+from chronograph.log.reading import read
 from chronograph.model.errors import LogDamaged
 from chronograph.model.outside import IngressSpec
 from chronograph.wire.messages import input_name
@@ -27,45 +28,74 @@ class Inputs:
         self._absent: set[str] = set()
         self._stale = False
         self._closing: dict[int, int] = {}
-        """The epoch that each shard closes once it has taken all records below `bounds`."""
+        """The epoch that each shard closes once all records below `_ends` are taken."""
+        self._ends: dict[Place, int] = {}
+        self._dry = False
+        """Whether the reader had nothing when it was last asked."""
+        self._stood: dict[Place, int] = {}
+        """The positions at the last survey."""
+        self._records_at: dict[Place, int] = {}
+        """Offsets that are known to hold a record."""
 
     def position(self, place: Place) -> int:
         return self._engine.shard_of_input(place[1]).ledger.ingress.get(input_name(*place), self.bounds[place].start)
 
     def take(self) -> Sequence[Record]:
         try:
-            return self.reader.take(ROUND_ROWS) if self.reader else ()
+            records = self.reader.take(ROUND_ROWS) if self.reader else ()
         except LogDamaged:
-            self._stale, self._survey_at = True, float("-inf")  # The survey tells what became of the records.
-            self.close()
+            self._start_again()
             return ()
+        self._dry = not records
+        return records
+
+    def _start_again(self) -> None:
+        """The survey tells what became of the records."""
+        self._stale, self._survey_at = True, float("-inf")
+        self.close()
 
     def tend(self, now: float) -> None:
         """Call it between batches."""
         shards = self._engine.shards
-        if not self._closing:
-            self._closing = {index: shard.ledger.closing for index, shard in shards.items() if shard.is_closing}
-            if self._closing:
-                self._survey_at = float("-inf")
-        surveying = now > self._survey_at
-        if self.reader and (surveying or self._closing) and self._engine.wants_ingress():
-            self._pass_markers(self.reader)
-        if surveying:
+        beginning = not self._closing and any(shard.is_closing for shard in shards.values())
+        if beginning or now > self._survey_at:
             self._survey()
-            self._survey_at = float("inf") if self._closing else now + _SURVEY_SECONDS
-        if self._closing and all(self.position(place) >= bounds.end for place, bounds in self.bounds.items()):
+            stood, self._stood = self._stood, {place: self.position(place) for place in self.bounds}
+            if not beginning:
+                self._pass_markers([place for place, at in self._stood.items() if stood.get(place) == at])
+            self._survey_at = now + _SURVEY_SECONDS
+            # A topic that was deleted meanwhile will never reach its old end.
+            self._ends = {
+                place: bounds.end if beginning else min(bounds.end, self._ends.get(place, 0))
+                for place, bounds in self.bounds.items()
+            }
+        if beginning:
+            self._closing = {index: shard.ledger.closing for index, shard in shards.items()}
+        if self._closing and self._dry:
+            self._pass_markers([place for place, end in self._ends.items() if self.position(place) < end])
+        if self._closing and all(self.position(place) >= end for place, end in self._ends.items()):
             for index, epoch in self._closing.items():
                 shards[index].close(epoch)
-            self._closing, self._survey_at = {}, now + _SURVEY_SECONDS
+            self._closing = {}
 
-    def _pass_markers(self, reader: Reader) -> None:
-        """Transactions' markers take offsets. Left unpassed, they would look like lost records once they expire."""
-        for place in self.bounds:
-            self._advance(place, reader.position(place))
+    def _pass_markers(self, places: list[Place]) -> None:
+        """Transactions' markers take offsets. Left unpassed, they would look like lost records once they expire.
 
-    def _advance(self, place: Place, offset: int) -> None:
-        if offset > self.position(place):
-            self._engine.shard_of_input(place[1]).ingress.advance(input_name(*place), offset)
+        A reader that is waited on cannot tell: it may stand past a record that it has not handed over yet.
+        """
+        for place, bounds in self._log.bounds(places, committed=True).items() if places else ():
+            position = self.position(place)
+            if not bounds.start <= position < bounds.end or self._records_at.get(place) == position:
+                continue
+            try:
+                record = next(read(self._log, {place: (position, bounds.end)}), None)
+            except LogDamaged:
+                self._start_again()
+                return
+            if record is not None:
+                self._records_at[place] = record.offset()
+            if (offset := bounds.end if record is None else record.offset()) > position:
+                self._engine.shard_of_input(place[1]).ingress.advance(input_name(*place), offset)
 
     def _survey(self) -> None:
         log, engine = self._log, self._engine
@@ -81,7 +111,7 @@ class Inputs:
             self._stale |= self._check(place, bounds)
         if self._stale or known.keys() != self.bounds.keys():
             self.close()
-            self._stale = False
+            self._stale, self._records_at = False, {}
             for shard in engine.shards.values():
                 shard.ingress.unread.clear()  # The new reader brings these again.
             self.reader = log.reader({place: self.position(place) for place in places}) if places else None

@@ -149,9 +149,12 @@ def _resent(record: Record, headers: dict[str, str]) -> Resent:
 
 
 def _target(key: bytes | None, kind: str | None, formats: Formats | None) -> str:
-    if key is None or not (key or kind):
+    if key is None:
+        target = None
+    else:
+        target = formats.key_text(key) if formats and may_be_encoded(key) else _text(key, "the key")
+    if target is None or not (target or kind):
         raise Unreadable("the record has no key; give it the vertex's address, like account/alice", "missing key")
-    target = formats.key_text(key) if formats and may_be_encoded(key) else _text(key, "the key")
     if kind is not None:
         if "/" in kind:
             raise Unreadable(f"the header {KIND} must hold a kind, with no slash, not {kind[:40]!r}")

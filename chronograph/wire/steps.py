@@ -55,6 +55,8 @@ class Ledger(msgspec.Struct):
     """The next offset to read in each `topic:partition` of other systems."""
     shapes: dict[str, int] = {}
     """For each kind with migrations, the version of the states that this block's steps wrote."""
+    stalled: str = ""
+    """Why this shard's worker holds records back, for a client that waits."""
 
 
 class Progress(msgspec.Struct):

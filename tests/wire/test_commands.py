@@ -2,7 +2,6 @@
 
 import json
 import random
-from collections import defaultdict
 
 import pytest
 from hypothesis import given, settings
@@ -14,9 +13,11 @@ from chronograph.engine.store import Store
 from chronograph.log.embedded.reader import StoredRecord
 from chronograph.model.values import check_json
 from chronograph.wire import commands
-from chronograph.wire.formats import Formats
+from chronograph.wire.formats import Formats, MissingSchema
+from chronograph.wire.formats.registered import RegisteredSchema
 from chronograph.wire.records import partition_of
 from tests.support.bank import bank
+from tests.support.registry import LocalRegistry
 
 KEYS = [
     b"account/a",
@@ -28,6 +29,22 @@ KEYS = [
     b"node/\n/",
     b"node/\xf0\x9f\xa6\x89",
     b"x/" * 4097,
+    b'"node/quoted"',
+    b'{"schema":{"type":"string"},"payload":"node/wrapped"}',
+    b'{"id":7}',
+    b"\0\0\0\0\1\x0cnode/v",
+]
+SCHEMAS = [
+    "string",
+    {
+        "type": "record",
+        "name": "Link",
+        "fields": [
+            {"name": "price", "type": {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}},
+            {"name": "at", "type": {"type": "long", "connect.name": "io.debezium.time.MicroTimestamp"}},
+            {"name": "next", "type": {"type": "array", "items": "Link"}},
+        ],
+    },
 ]
 VALUES = [
     b'{"type": "Deposit", "amount": 5}',
@@ -38,6 +55,10 @@ VALUES = [
     b"123456789012345678901234567890",
     b"[" * 100 + b"]" * 100,
     b'"a,\n"',
+    b'{"schema":null,"payload":{"type": "Deposit", "amount": 5}}',
+    b'{"schema":{"type":"array","items":{"type":"int64","name":"io.debezium.time.Timestamp"}},"payload":[1,null]}',
+    b'{"schema":{"type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}},"payload":"AQ=="}',
+    b"\0\0\0\0\2\2\7\2\2\2\7\2\0\0",
 ]
 HEADERS = {
     commands.OP: [op.encode() for op in commands.OPS if op != "get"],
@@ -65,9 +86,17 @@ def draw(rng):
     return key, mutate(rng, rng.choice(VALUES)), headers, rng.choice((1, 1_700_000_000_000, 1_700_000_000_000, 2**62))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_every_record_is_a_step_or_a_letter(seed, tmp_path):
-    rng, graph = random.Random(seed), bank()
+@pytest.fixture(scope="module")
+def registry():
+    with LocalRegistry() as registry:
+        for schema in SCHEMAS:
+            registry.add("fuzzed", json.dumps(schema))
+        yield registry
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_every_record_is_a_step_or_a_letter(seed, tmp_path, registry):
+    rng, graph = random.Random(seed), bank(schema_registry=registry.url)
 
     @graph.behavior
     def node(v, msg):
@@ -100,16 +129,29 @@ def test_every_record_is_a_step_or_a_letter(seed, tmp_path):
 def test_the_quick_way_of_reading_agrees_with_the_general_one():
     rng, store = random.Random(1), Store(bank(), 0, 3)
     formats = Formats()
-    formats.schemas = defaultdict(str)
-    for offset in range(20_000):
-        record = StoredRecord(("commands", 0), offset, *draw(rng))
-        (item,) = read_records([record], store, formats)
-        try:
-            row = commands.read_command(record, formats)
-        except commands.Unreadable:
-            assert not isinstance(item, Commands)
-        else:
-            assert item.boxes == {partition_of(row[0].encode(), 3): [row]}
+    formats.schemas = dict(enumerate(map(RegisteredSchema, SCHEMAS), 1))
+    for _ in range(10_000):
+        records = [StoredRecord(("commands", 0), offset, *draw(rng)) for offset in range(rng.choice((1, 1, 2, 3)))]
+        if rng.random() < 0.3:
+            for record in records:
+                record.header_list = [(commands.KIND, b"node"), ("trace", rng.randbytes(1))]
+        expected = []
+        for record in records:
+            try:
+                row = commands.read_command(record, formats)
+                expected.append((partition_of(row[0].encode(), 3), row))
+            except commands.Unreadable:
+                pass
+            except MissingSchema:
+                break
+        found = [
+            (shard, row)
+            for item in read_records(records, store, formats)
+            if isinstance(item, Commands)
+            for shard, rows in item.boxes.items()
+            for row in rows
+        ]
+        assert sorted(found, key=lambda each: each[1][4]) == expected
 
 
 @settings(max_examples=200)

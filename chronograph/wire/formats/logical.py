@@ -4,11 +4,14 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import partial
-from typing import Any
+from operator import index
+from typing import Any, Final
 
 from chronograph.model.times import MICROS_MAX, MICROS_MIN, to_datetime
 
 Convert = Callable[[Any], Any]
+
+DECIMAL: Final = "org.apache.kafka.connect.data.Decimal"
 
 _DAY_MICROS = 86_400 * 10**6
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
@@ -29,12 +32,12 @@ def _date(days: int) -> date:
 
 
 def _timestamp(nanos_each: int, value: int) -> datetime:
-    return to_datetime(max(MICROS_MIN, min(MICROS_MAX, value * nanos_each // 1000)))
+    return to_datetime(max(MICROS_MIN, min(MICROS_MAX, index(value) * nanos_each // 1000)))
 
 
 def _time(nanos_each: int, value: int) -> time | timedelta:
     """MySQL's TIME is also a duration, of days or below zero."""
-    micros = value * nanos_each // 1000
+    micros = index(value) * nanos_each // 1000
     return to_datetime(micros).time() if 0 <= micros < _DAY_MICROS else timedelta(microseconds=micros)
 
 
@@ -47,7 +50,7 @@ _CONVERTERS: dict[str, Convert] = {
     "org.apache.kafka.connect.data.Date": _date,
     "org.apache.kafka.connect.data.Time": partial(_time, 10**6),
     "org.apache.kafka.connect.data.Timestamp": partial(_timestamp, 10**6),
-    "io.debezium.data.VariableScaleDecimal": lambda value: _decimal(value["scale"], value["value"]),
+    "io.debezium.data.VariableScaleDecimal": lambda value: _decimal(index(value["scale"]), value["value"]),
     "io.debezium.time.Date": _date,
     "io.debezium.time.Time": partial(_time, 10**6),
     "io.debezium.time.MicroTime": partial(_time, 1000),
@@ -56,13 +59,14 @@ _CONVERTERS: dict[str, Convert] = {
     "io.debezium.time.MicroTimestamp": partial(_timestamp, 1000),
     "io.debezium.time.NanoTimestamp": partial(_timestamp, 1),
     "io.debezium.time.ZonedTimestamp": _zoned,
+    "io.debezium.time.IsoTimestamp": _zoned,
     "io.debezium.time.MicroDuration": lambda micros: timedelta(microseconds=micros),
 }
 
 
 def named(name: str | None, parameters: Mapping[str, Any], first: Convert | None) -> Convert | None:
     """What decodes the logical type of that name, after `first` has decoded what carries it."""
-    if name == "org.apache.kafka.connect.data.Decimal":
+    if name == DECIMAL:
         convert: Convert | None = partial(_decimal, int(parameters.get("scale", 0)))
     else:
         convert = _CONVERTERS.get(name or "")

@@ -2,14 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 
 import fastavro
 from fastavro import _read_py
+from fastavro.read import LOGICAL_READERS
 
 from chronograph.model.errors import InvalidValue
+from chronograph.model.limits import DEPTH_MAX
 from chronograph.wire.formats import logical
-from chronograph.wire.formats.logical import Convert
+
+_OURS = "chronograph"
+"""The logical type of the parts of a schema that we convert, and the attribute that holds the converter."""
+_FREE_VALUES_MAX = 64
+
+for _carrier in ("int", "long", "string", "bytes", "fixed", "record"):
+    LOGICAL_READERS[f"{_carrier}-{_OURS}"] = lambda value, schema, _: schema[_OURS](value)
 
 
 class RegisteredSchema:
@@ -17,74 +25,87 @@ class RegisteredSchema:
         """`references` are the schemas that it names, each after those that it names itself."""
         named: dict[str, Any] = {}
         try:
-            for part in (*references, schema):
-                self._schema = fastavro.parse_schema(part, named)
+            for reference in references:
+                fastavro.parse_schema(reference, named)
+            # Only a record keeps hold of the types that it names, and is not parsed again for each read.
+            self._wrapped = not (isinstance(schema, dict) and schema.get("type") == "record")
+            wrapper = {"type": "record", "name": "_Chronograph_", "fields": [{"name": "value", "type": schema}]}
+            self._schema = fastavro.parse_schema(wrapper if self._wrapped else schema, named)
             survey = _Survey(named)
-            self._convert = survey.converter(self._schema)
+            for part in named.values():
+                survey.cost(part)
+            depth = survey.cost(self._schema).depth
         except InvalidValue:
             raise
         except Exception as error:  # fastavro raises all sorts.
-            raise InvalidValue(f"that is not a valid Avro schema: {error!r}") from None
-        # The compiled reader overflows the stack on deep data. Only a schema that contains itself allows any.
-        self._read: Callable[..., Any] = (_read_py if survey.recursive else fastavro).schemaless_reader
+            raise InvalidValue(f"that is not a valid Avro schema: {error!r:.200}") from None
+        self._bare = schema in ("bytes", {"type": "bytes"})
+        # The compiled reader overflows the stack on deep data.
+        self._read: Callable[..., Any] = (_read_py if depth > DEPTH_MAX else fastavro).schemaless_reader
 
     def read(self, data: bytes) -> Any:
+        if self._bare:  # Confluent's serializers write these without their length.
+            return data
         stream = BytesIO(data)
         try:
             value = self._read(stream, self._schema)
-            if stream.tell() != len(data):
-                raise ValueError("bytes are left over")
-            return value if self._convert is None or value is None else self._convert(value)
         except Exception as error:
-            raise InvalidValue(f"the record does not fit its Avro schema: {error!r}") from None
+            raise InvalidValue(f"the record does not fit its Avro schema: {error!r:.200}") from None
+        if stream.tell() != len(data):
+            raise InvalidValue("the record does not fit its Avro schema: bytes are left over")
+        return value["value"] if self._wrapped else value
+
+
+class _Cost(NamedTuple):
+    depth: int = 0
+    free: int = 0
+    """Values that are made without reading a byte."""
+    weightless: bool = False
+    """Whether all of them are."""
 
 
 class _Survey:
-    """Walks a parsed schema, for Debezium's logical types and for what could make a few bytes cost without bound."""
+    """Walks a parsed schema. It marks logical types, and refuses what could make a few bytes cost without bound."""
 
     def __init__(self, named: dict[str, Any]) -> None:
-        self.recursive = False
         self._named = named
-        self._open: set[str] = set()
-        self._done: dict[str, Convert | None] = {}
-        self._weightless = {"null"}
-        """The types whose values take no bytes."""
+        self._costs: dict[str, _Cost] = {}
 
-    def converter(self, schema: Any) -> Convert | None:
+    def cost(self, schema: Any) -> _Cost:
         if isinstance(schema, list):
-            converters = [self.converter(branch) for branch in schema if branch != "null"]
-            return converters[0] if len(converters) == 1 else None
+            return _Cost(1 + max((self.cost(branch).depth for branch in schema), default=0))
         if isinstance(schema, str):
-            self.recursive |= schema in self._open
-            if schema in self._named and schema not in self._open and schema not in self._done:
-                return self.converter(self._named[schema])
-            return self._done.get(schema)
-        convert = self._contents(schema)
-        if "logicalType" not in schema:  # Those fastavro decodes.
-            convert = logical.named(schema.get("connect.name"), schema.get("connect.parameters", {}), convert)
-        if "name" in schema:
-            self._done[schema["name"]] = convert
-        return convert
+            return self.cost(self._named[schema]) if schema in self._named else self._contents({"type": schema})
+        _mark(schema)
+        if schema["type"] not in ("record", "error"):
+            return self._contents(schema)
+        name = schema["name"]
+        if name not in self._costs:
+            self._costs[name] = _Cost(DEPTH_MAX)  # For the fields by which it contains itself.
+            fields = [self.cost(field["type"]) for field in schema["fields"]]
+            weightless = all(field.weightless for field in fields)
+            free = weightless + sum(field.free for field in fields)
+            if free > _FREE_VALUES_MAX:
+                raise InvalidValue(f"its record {name:.80} has over {_FREE_VALUES_MAX} values that take no bytes")
+            self._costs[name] = _Cost(1 + max((field.depth for field in fields), default=0), free, weightless)
+        return self._costs[name]
 
-    def _contents(self, schema: dict[str, Any]) -> Convert | None:
-        if schema["type"] in ("record", "error"):
-            self._open.add(schema["name"])
-            convert = logical.of_fields({field["name"]: self.converter(field["type"]) for field in schema["fields"]})
-            self._open.remove(schema["name"])
-            if all(self._is_weightless(field["type"]) for field in schema["fields"]):
-                self._weightless.add(schema["name"])
-            return convert
-        if schema["type"] == "array":
-            convert = self.converter(schema["items"])
-            if self._is_weightless(schema["items"]):
-                raise InvalidValue(
-                    "it has an array of items that take no bytes, of which a record could claim any number"
-                )
-            return logical.of_items(convert)
-        if schema["type"] == "fixed" and not schema["size"]:
-            self._weightless.add(schema["name"])
-        return logical.of_entries(None, self.converter(schema["values"])) if schema["type"] == "map" else None
+    def _contents(self, schema: dict[str, Any]) -> _Cost:
+        if schema["type"] == "null" or (schema["type"] == "fixed" and schema["size"] <= 0):
+            return _Cost(0, 1, True)
+        if schema["type"] not in ("array", "map"):
+            return _Cost()
+        inner = self.cost(schema["items" if schema["type"] == "array" else "values"])
+        if inner.weightless and schema["type"] == "array":
+            raise InvalidValue("it has an array of items that take no bytes, of which a record could claim any number")
+        return _Cost(inner.depth + 1)
 
-    def _is_weightless(self, schema: Any) -> bool:
-        name = schema.get("name", schema["type"]) if isinstance(schema, dict) else schema
-        return isinstance(name, str) and name in self._weightless
+
+def _mark(schema: dict[str, Any]) -> None:
+    """fastavro's own reader of decimals takes minutes for a long one, and it knows none of Debezium's types."""
+    if schema.get("logicalType") == "decimal" and schema["type"] in ("bytes", "fixed"):
+        convert = logical.named(logical.DECIMAL, schema, None)
+    else:
+        convert = logical.named(schema.get("connect.name"), schema.get("connect.parameters", {}), None)
+    if convert is not None:
+        schema.update({"logicalType": _OURS, _OURS: convert})

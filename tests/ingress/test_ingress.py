@@ -1,0 +1,191 @@
+import time
+from datetime import UTC, datetime
+from itertools import count
+
+import pytest
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewPartitions
+
+import chronograph as cg
+from chronograph.log.kafka import reader
+from tests.ingress.tally import tally
+from tests.support.foreign import create_topic, produce
+from tests.support.workers import eventually
+
+
+def test_settle_covers_a_topic_that_appears_later_with_more_partitions_than_shards(connect, name):
+    g, topic = connect(tally(name)), f"{name}-in"
+    g.settle()
+    create_topic(g, topic, 7)
+    for round in range(1, 4):
+        for number in range(2100):
+            produce(g, b"%d" % (number % 7), b"1", topic, number % 7, time=86_400_000)
+        g.settle()
+        assert g.get([f"total/{key}" for key in range(7)]) == [{"count": 300 * round, "sum": 300 * round}] * 7
+    history = g.history("total/5")
+    assert [step.origin for step in history] == [(topic, 5, offset) for offset in range(900)]
+    assert (history[0].sender, history[0].time) == (None, datetime(1970, 1, 2, tzinfo=UTC))
+    assert g.trace("total/5", 2).step.origin == (topic, 5, 1)
+    assert g.snapshot().sql("select count(sender) from events").fetchall() == [(0,)]
+
+
+def test_a_record_that_fails_sends_nothing_and_can_be_sent_again(connect, name):
+    graph, topic, broken = cg.Graph(name, 2, step_timeout=0.2), f"{name}-in", [True]
+
+    @graph.ingress(topic)
+    def rows(record):
+        yield f"row/{record.key}", cg.Put({"time": record.time.isoformat(), "from": list(record.headers)}), "2020-01-01"
+        if broken and record.value == "raise":
+            raise KeyError("no such column")
+        while broken and record.value == "loop":
+            pass
+        if broken and record.value in ("address", "shape"):
+            yield ("nowhere", 1) if record.value == "address" else "row/x"
+
+    g, keys = connect(graph), ["raise", "loop", "fine", "address", "shape"]
+    create_topic(g, topic)
+    for key in keys:
+        g.stored().log.append(topic, 0, b'"%b"' % key.encode(), key.encode(), [("db", b"shop")], 1000)
+    with pytest.raises(cg.StepsFailed, match=r"(?s)4 steps failed.*no such column.*raise KeyError"):
+        g.settle()
+    assert [state is not None for state in g.get([f"row/{key}" for key in keys])] == [False, False, True, False, False]
+    letters = g.dead_letters()
+    assert [(letter.cause, letter.offset) for letter in letters] == [("ingress", offset) for offset in (0, 1, 3, 4)]
+    assert "ran for over" in letters[1].error
+    broken.clear()
+    g.resend(letters)
+    g._session.letters.resend(letters, None, None)  # As after a crash before they were marked.
+    g.settle()
+    for offset, key in enumerate(keys):
+        (step,) = g.history(f"row/{key}")
+        assert (step.origin, step.time.year) == ((topic, 0, offset), 2020)
+        assert step.state == {"time": "1970-01-01T00:00:01+00:00", "from": ["db"]}
+
+
+def test_an_endless_generator_and_a_record_too_large_to_keep(monkeypatch):
+    monkeypatch.setattr("chronograph.engine.vertex.STEP_BYTES_MAX", 2**20)
+    graph = cg.Graph("endless", 1)
+    graph.ingress("in")(lambda record: ((f"row/{n}", "x" * 100_000) for n in count()))
+    with graph.connect(":memory:") as g:
+        produce(g, b"k" * 2**20, b"1", "in")
+        g.settle(strict=False)
+        (letter,) = g.dead_letters()
+        assert "the limit for one step" in letter.error
+        assert sum(g.snapshot().steps) == 0
+        with pytest.raises(cg.InvalidValue, match="has no value"):
+            g.resend([letter])
+
+
+def test_a_backlog_waits_in_its_topic_and_commands_pass_it():
+    graph, read, done, ahead = cg.Graph("backlog", 2), [0], [0], []
+
+    @graph.ingress("in")
+    def rows(record):
+        read[0] += 1
+        yield f"slow/{read[0] % 10}", 1
+
+    @graph.behavior
+    def slow(v, msg):
+        done[0] += 1
+        ahead.append(read[0] - done[0])
+        time.sleep(0.0002)
+
+    @graph.behavior
+    def relay(v, msg):
+        v.send("slow/asked", 1)
+        v.reply(read[0])
+
+    with graph.connect(":memory:") as g:
+        create_topic(g, "in")
+        for _ in range(20_000):
+            produce(g, None, b"1", "in")
+        with pytest.raises(cg.Timeout, match="ingress has not reached the end"):
+            g.settle(timeout=0.5)
+        eventually(lambda: done[0] > 2000)
+        assert g.ask("relay/a", 1) < 15_000
+        eventually(lambda: g.get("slow/asked") is not None)
+        assert max(ahead) < 2048
+        graph.behaviors["slow"].function = lambda v, msg: None
+
+
+@pytest.mark.parametrize("skip", [False, True])
+def test_records_deleted_before_they_were_read(url, name, workers, skip):
+    graph, topic = tally(name, skip_deleted=skip), f"{name}-in"
+    with graph.connect(url, run=False) as g:
+        g.stored(create=True)
+        create_topic(g, topic)
+        produce(g, b"a", b"1", topic)
+        runner = workers.thread(graph, url)
+        g.settle()
+        runner.stop(30)
+        for value in (b"10", b"100", b"1000"):
+            g.stored().log.append(topic, 0, value, b"a")
+            g.flush()
+        g.stored().log.trim((topic, 0), 3)
+        runner = workers.thread(graph, url)
+        if skip:
+            g.settle()
+            assert g.get("total/a") == {"count": 2, "sum": 1001}
+        else:
+            assert "offsets 1 to 2" in str(eventually(lambda: runner.failure))
+            assert "skip_deleted=True" in str(runner.failure)
+
+
+def test_transactions_tombstones_and_added_partitions_on_kafka(kafka, name, workers, monkeypatch):
+    graph, topic, servers = tally(name), f"{name}-in", {"bootstrap.servers": kafka.url.removeprefix("kafka://")}
+    producer = Producer(servers | {"transactional.id": name})
+    producer.init_transactions()
+
+    def write(value, end, partition=0):
+        producer.begin_transaction()
+        producer.produce(topic, value, b"a", partition)
+        producer.flush()
+        end()
+
+    with graph.connect(kafka.url) as g:
+        create_topic(g, topic)
+        write(b"1", producer.commit_transaction)
+        write(b"10", producer.abort_transaction)
+        runner = workers.thread(graph, kafka.url)
+        g.settle()
+        runner.stop(30)
+        write(b"10", producer.abort_transaction)  # All that the next reader finds is to be passed over.
+        workers.thread(graph, kafka.url)
+        g.settle()
+        assert g.get("total/a") == {"count": 1, "sum": 1}
+
+        write(b"100", lambda: None)
+        with pytest.raises(cg.Timeout, match="open transaction"):
+            g.settle(timeout=1)
+        producer.commit_transaction()
+        g.settle()
+        assert g.get("total/a") == {"count": 2, "sum": 101}
+
+        admin = AdminClient(servers)
+        admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
+        eventually(lambda: len(producer.list_topics(topic).topics[topic].partitions) == 2)
+        write(None, producer.commit_transaction, partition=1)
+        g.settle()
+        assert g.get("total/a") is None
+
+
+def test_a_record_that_a_kafka_reader_still_holds_is_not_passed_over(kafka, name, workers, monkeypatch):
+    collect, held = reader._Watcher.collect, []
+
+    def slowly(watcher, timeout):
+        topics = {partition.topic for partition in watcher._consumer.assignment()}
+        return None if held and f"{name}-in" in topics else collect(watcher, timeout)
+
+    monkeypatch.setattr(reader._Watcher, "collect", slowly)
+    with tally(name).connect(kafka.url) as g:
+        create_topic(g, f"{name}-in")
+        workers.thread(tally(name), kafka.url)
+        g.settle()
+        held.append(True)
+        time.sleep(0.2)
+        produce(g, b"a", b"1", f"{name}-in")
+        with pytest.raises(cg.Timeout):
+            g.settle(timeout=0.7)
+        held.clear()
+        g.settle()
+        assert g.get("total/a") == {"count": 1, "sum": 1}
