@@ -69,7 +69,7 @@ def _learn(text: bytes) -> Convert | None:
     schema = _read_schema(text)
     # A decimal may come as a number. Then all numbers are read exactly, and the floats are made floats again.
     exact = logical.DECIMAL.encode() in text
-    convert = schema and _converter(schema, exact)
+    convert = _converter(schema, exact) if schema else None
     if len(_converters) >= _SCHEMAS_KEPT or sum(map(len, list(_converters))) > _SCHEMA_BYTES_KEPT:
         _converters.clear()
     read = _converters[text] = convert and partial(_read_payload, _read_exactly if exact else values.decode, convert)

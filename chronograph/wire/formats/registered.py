@@ -16,8 +16,13 @@ _OURS = "chronograph"
 """The logical type of the parts of a schema that we convert, and the attribute that holds the converter."""
 _FREE_VALUES_MAX = 64
 
+
+def _convert(value: Any, schema: Any, reader_schema: Any) -> Any:
+    return schema[_OURS](value)
+
+
 for _carrier in ("int", "long", "string", "bytes", "fixed", "record"):
-    LOGICAL_READERS[f"{_carrier}-{_OURS}"] = lambda value, schema, _: schema[_OURS](value)
+    LOGICAL_READERS[f"{_carrier}-{_OURS}"] = _convert
 
 
 class RegisteredSchema:
