@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chronograph.engine.batch import Batch
@@ -195,7 +196,8 @@ class Tenure:
     def checkpoint(self) -> bool:
         """Spend a little time on a checkpoint, if one is due. Returns whether one was."""
         if self._checkpoint is None:
-            due = next(filter(checkpoints.is_due, self._replicas.values()), None)
+            # The longest log goes first, or under a steady load one shard could take every turn.
+            due = max(filter(checkpoints.is_due, self._replicas.values()), key=attrgetter("logged"), default=None)
             if due is None:
                 return False
             self._checkpoint = checkpoints.write(self._graph, due, self.await_commit)
