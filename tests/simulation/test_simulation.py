@@ -32,7 +32,7 @@ def test_seeds(first):
         except Exception as error:
             raise AssertionError(f"replay with: python -m tests.simulation {seed}") from error
     assert {"crash", "zombie", "failed request", "half-visible", "checkpoint", "clean stop"} <= set(faults)
-    assert {"clock jump", "call run again"} <= set(faults)
+    assert {"clock jump", "stray transaction", "call run again"} <= set(faults)
 
 
 def test_a_seed_replays_exactly():
@@ -113,13 +113,11 @@ def forget_the_cursor(patch):
         (cut_at_the_visible_ends, "lacks its cause|not conserved"),
         (start_calls_before_their_commit, "started uncommitted"),
         (settle_without_pending_calls, "settle returned early"),
-        (forget_the_cursor, "steps, not"),
+        (forget_the_cursor, "steps, not|lost or repeated"),
     ],
 )
 def test_the_checks_can_fail(monkeypatch, sabotage, words):
     sabotage(monkeypatch)
     with pytest.raises((Violation, LogDamaged), match=words):
         for seed in range(2000):
-            world = World(seed)
-            world.danger = 0.08
-            world.run()
+            World(seed).run()

@@ -246,6 +246,9 @@ class World:
             self.cluster.evict(self.dead_members.pop(0))
         if self.chance("transaction time-out"):
             self.cluster.time_out_transactions()
+        if self.chance("stray transaction", 0.5):  # Of a dead writer that nobody has fenced. Blocks commit behind it.
+            place = self.rng.choice(self.graph.places(self.topics.events))
+            self.cluster.append(place, None, b"", None, 0, self.cluster.begin(object()))
 
     def close_epoch(self):
         epoch = len(self.commands_before)
