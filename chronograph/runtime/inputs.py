@@ -13,6 +13,9 @@ from chronograph.wire.records import Place, Record
 
 _SURVEY_SECONDS = 5.0
 """How soon a new topic or partition is found, unless somebody settles."""
+_DRY_SECONDS = 0.05
+"""How long a `settle` waits for records before it looks whether only markers are left."""
+_GAP_OFFSETS = 10_000
 _logger = logging.getLogger("chronograph")
 
 
@@ -32,6 +35,7 @@ class Inputs:
         self._ends: dict[Place, int] = {}
         self._dry = False
         """Whether the reader had nothing when it was last asked."""
+        self._dry_since = 0.0
         self._stood: dict[Place, int] = {}
         """The positions at the last survey."""
         self._records_at: dict[Place, int] = {}
@@ -71,7 +75,9 @@ class Inputs:
             }
         if beginning:
             self._closing = {index: shard.ledger.closing for index, shard in shards.items()}
-        if self._closing and self._dry:
+        if beginning or not self._dry:
+            self._dry_since = now
+        elif self._closing and now > self._dry_since + _DRY_SECONDS:
             self._pass_markers([place for place, end in self._ends.items() if self.position(place) < end])
         if self._closing and all(self.position(place) >= end for place, end in self._ends.items()):
             for index, epoch in self._closing.items():
@@ -83,18 +89,24 @@ class Inputs:
 
         A reader that is waited on cannot tell: it may stand past a record that it has not handed over yet.
         """
-        for place, bounds in self._log.bounds(places, committed=True).items() if places else ():
-            position = self.position(place)
-            if not bounds.start <= position < bounds.end or self._records_at.get(place) == position:
-                continue
-            try:
-                record = next(read(self._log, {place: (position, bounds.end)}), None)
-            except LogDamaged:
-                self._start_again()
-                return
-            if record is not None:
-                self._records_at[place] = record.offset()
-            if (offset := bounds.end if record is None else record.offset()) > position:
+        gaps = {
+            place: (position, min(bounds.end, position + _GAP_OFFSETS))
+            for place, bounds in self._log.bounds(places, committed=True).items()
+            if bounds.start <= (position := self.position(place)) < bounds.end
+            and self._records_at.get(place) != position
+        }
+        firsts: dict[Place, int] = {}
+        try:
+            for record in read(self._log, gaps):
+                firsts.setdefault((record.topic(), record.partition()), record.offset())
+                if len(firsts) == len(gaps):
+                    break
+        except LogDamaged:
+            self._start_again()
+            return
+        self._records_at |= firsts
+        for place, (position, end) in gaps.items():
+            if (offset := firsts.get(place, end)) > position:
                 self._engine.shard_of_input(place[1]).ingress.advance(input_name(*place), offset)
 
     def _survey(self) -> None:
