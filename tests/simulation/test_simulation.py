@@ -45,6 +45,10 @@ def test_a_seed_replays_exactly():
 
 
 def let_ousted_owners_commit(patch):
+    """With many freezes and no other faults, since it takes a frozen owner to show."""
+    patch.setattr(
+        World, "chance", lambda world, fault, weight=1: fault == "freeze" and world.danger and world.rng.random() < 0.1
+    )
     patch.setattr(
         Cluster,
         "admits",
