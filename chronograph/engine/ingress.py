@@ -164,6 +164,9 @@ class Ingress:
 
     def _post(self, boxes: dict[int, list[Row]], resent: Resent | None) -> None:
         shard = self._shard
+        for box in boxes.values():
+            # A typed behaviour has no use for a copy that is a dict, and with one its step would go the slow way.
+            box[:] = [(*row[:5], None) if type(row[5]) is dict else row for row in box]
         if resent and resent.id is not None:  # So that sending the letter twice counts once.
             for box in boxes.values():
                 for index, row in enumerate(box):

@@ -40,7 +40,7 @@ class Formats:
             return None
         if data[0] == 0:
             return self._avro(data)
-        payload, read = envelope.opened(data) or (data, None)
+        payload, read = (envelope.MARK in data and envelope.opened(data)) or (data, None)
         if read is not None:
             return read(payload)
         try:
