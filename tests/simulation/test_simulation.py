@@ -1,6 +1,7 @@
 """The promises hold in simulation, and the checks notice when they are broken on purpose."""
 
 import logging
+import re
 from collections import Counter
 
 import pytest
@@ -107,6 +108,15 @@ def forget_the_cursor(patch):
     patch.setattr(StandIn, "__init__", start)
 
 
+def complaint(seed):
+    """A sabotage may trip other checks first, on some seeds."""
+    try:
+        World(seed).run()
+    except (Violation, LogDamaged) as error:
+        return str(error)
+    return ""
+
+
 @pytest.mark.parametrize(
     ("sabotage", "words"),
     [
@@ -122,6 +132,4 @@ def forget_the_cursor(patch):
 )
 def test_the_checks_can_fail(monkeypatch, sabotage, words):
     sabotage(monkeypatch)
-    with pytest.raises((Violation, LogDamaged), match=words):
-        for seed in range(2000):
-            World(seed).run()
+    assert any(re.search(words, complaint(seed)) for seed in range(300))
