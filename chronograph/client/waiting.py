@@ -136,6 +136,7 @@ class _Progress:
         self._epoch = epoch
         self._ends: list[int] | None = None
         self._positions = -1
+        self._fewest_calls: int | None = None
         self._reached: set[str] = set()
 
     def moved(self) -> bool:
@@ -150,7 +151,11 @@ class _Progress:
         )
         if self._epoch is not None:
             self._reached.update(survey.busy(self._epoch))
-        return before[0] >= 0 and (self._positions, len(self._reached)) != before
+        calls = sum(ledger.calls for ledger in survey.ledgers)
+        fewer = self._fewest_calls is not None and calls < self._fewest_calls
+        if fewer or self._fewest_calls is None or (self._positions, len(self._reached)) != before:
+            self._fewest_calls = calls
+        return before[0] >= 0 and (fewer or (self._positions, len(self._reached)) != before)
 
     def explain(self) -> str:
         try:
@@ -167,6 +172,9 @@ class _Progress:
         busiest = survey.busy(2**62 if self._epoch is None else self._epoch).most_common(_BUSIEST)
         lag, in_flight = sum(shard.lag for shard in shards), sum(shard.in_flight for shard in shards)
         words = f"{lag:,} commands and {in_flight:,} messages wait"
+        if calls := sum(ledger.calls for ledger in survey.ledgers):
+            callers = ", ".join([address for ledger in survey.ledgers for address in ledger.callers][:_BUSIEST])
+            words += f"; calls are pending ({calls:,}), for instance at {callers}"
         if busiest:
             names = ", ".join(f"{address} ({count:,} recent steps)" for address, count in busiest)
             words += f", and the busiest vertices are {names}. Look for an endless loop, or pass a longer timeout="

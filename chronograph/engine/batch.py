@@ -46,6 +46,7 @@ def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
         batch.on_commit += draft.on_commit
         if draft.moved:
             shard.inbox.unhandled_bytes()
+            ledger.calls, ledger.callers = shard.calls.summary()
             block = draft.block(ledger, blocks)
             data = block.encode()
             records += parts.split(topics.events, shard.index, data)

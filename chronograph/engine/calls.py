@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from contextlib import suppress
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -38,6 +39,10 @@ class Calls:
                     entries = cell.extras.tables.get(PENDING, {})
                     for key in sorted(entries, key=int):
                         self._add(address, int(key), entries[key])
+
+    def summary(self) -> tuple[int, list[str]]:
+        """How many there are, and a few of their addresses."""
+        return self.epochs.total(), list(islice(self._open, 3))
 
     def take_released(self) -> float:
         """The earliest epoch that has lost its last call since this was last asked."""

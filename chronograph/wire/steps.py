@@ -53,6 +53,10 @@ class Ledger(msgspec.Struct):
     """The last epoch whose marker was read. It closes once ingress has caught up."""
     ingress: dict[str, int] = {}
     """The next offset to read in each `topic:partition` of other systems."""
+    calls: int = 0
+    """Pending calls."""
+    callers: list[str] = []
+    """A few of the I/O vertices that have had some for longest."""
     shapes: dict[str, int] = {}
     """For each kind with migrations, the version of the states that this block's steps wrote."""
     stalled: str = ""

@@ -298,13 +298,29 @@ def test_settle_waits_for_a_slow_call_and_nothing_else_does(g):
 
     call = script(slow)
     g.send("node/patient", {"to": call, "message": 1})
-    with pytest.raises(cg.Timeout):
+    g.flush()
+    eventually(lambda: g.get(call))
+    with pytest.raises(cg.Timeout, match=rf"pending \(1\), for instance at {call}"):
         g.settle(timeout=0.3)
     assert g.ask("typed/b", Typed(1))["number"] == 2
     assert g.snapshot().state(call)["pending"]["1"]["sender"] == "node/patient"
     release.set()
     g.settle()
     assert g.snapshot().state("node/patient") == {"got": ["at last"]}
+
+
+def test_calls_that_end_one_by_one_are_progress():
+    graph = cg.Graph("g", 1)
+
+    @graph.io
+    async def call(io, msg):
+        await asyncio.sleep(0.05)
+
+    with graph.connect(":memory:", timeout=1) as g:
+        for _ in range(35):
+            g.send("call/a", None)
+        g.settle()
+        assert g.get("call/a") == {"pending": {}}
 
 
 def test_a_call_that_blocks_its_loop_stalls_no_step(g):
