@@ -11,7 +11,9 @@ from typing import Any
 
 import msgspec
 
+from chronograph.client.load_progress import LoadProgress
 from chronograph.client.loaded import Loaded
+from chronograph.client.session import Session
 from chronograph.connect.files import slices
 from chronograph.connect.files.opening import open_source
 from chronograph.connect.files.options import Options, option
@@ -20,7 +22,7 @@ from chronograph.connect.files.rows import Rows
 from chronograph.connect.files.shapes import shape_of
 from chronograph.connect.files.spool import Spool, Summary
 from chronograph.history.progress import Bar
-from chronograph.log.stored import KINDS, StoredGraph
+from chronograph.log.stored import KINDS
 from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue
 from chronograph.wire.commands import BULK, OP
@@ -67,11 +69,13 @@ class Loader:
         settings = options.kind, options.target_kind, options.label, bool(options.message), self._every
         self._fingerprint = summary.fingerprint(msgspec.json.encode(settings))
 
-    def send(self, graph: StoredGraph, again: bool, saved: set[str], settle: Callable[[str | None], None]) -> Loaded:
+    def send(self, session: Session, again: bool, saved: set[str], settle: Callable[[str | None], None]) -> Loaded:
         """`settle` is called after each slice, with the name to save it under if that is still to do."""
+        graph = session.graph
         entry, rows = LOADS + self._fingerprint, self._spool.rows
         note = msgspec.convert(graph.entries().get(entry), Note | None)
         if note is not None and note.finished and not again:
+            settle(None)
             return Loaded(rows, 0, [name for name in self.snapshots if name in saved])
         if note is None or note.finished:
             if taken := [name for name in self.snapshots if name in saved]:
@@ -82,18 +86,28 @@ class Loader:
             note = Note(note.run + 1 if note else 1, time.time_ns() // 10**6 * 1000)
             graph.put(entry, note)
         packer = Packer(self._options, f"{self._fingerprint}/{note.run}", graph.partitions, note.began)
-        with closing(Bar("Loading", rows)) as bar:
-            done = 0
+        tables = self._spool.by_vertex if self._options.key is None else self._spool.tables
+        self._keep_running(session)
+        with closing(LoadProgress(graph, rows)) as progress:
             for number, name in enumerate(self.snapshots or [None]):
-                for table in self._spool.tables(number):
-                    for shard, key, value in packer.records(table):
+                for table in tables(number):
+                    records = list(packer.records(table))
+                    for shard, key, value in records:
                         graph.log.append(graph.topics.commands, shard, value, key, _HEADERS)
                     graph.log.flush()
-                    bar.show(done := done + len(table))
+                    progress.sent(len(table), len(records))
                 if name not in saved:
                     settle(name)
         graph.put(entry, msgspec.structs.replace(note, finished=True))
         return Loaded(rows, rows, self.snapshots)
+
+    def _keep_running(self, session: Session) -> None:
+        """Run a graph that has no code throughout. Left to `settle`, each slice would restore it from the log."""
+        waiter, log = session.waiter, session.graph.log
+        if not waiter.served() and waiter.codeless() and (runner := waiter._run_builtins(self._cleanup)):
+            deadline = time.monotonic() + log.timeout
+            while runner.failure is None and not waiter.served() and time.monotonic() < deadline:
+                time.sleep(0.05)
 
     def close(self) -> None:
         self._cleanup.close()

@@ -79,7 +79,7 @@ class Loading(Live):
             loader.read(data, self._definition, entries)
             session = self._open(create=True)
             saved = {name for name in loader.snapshots if SAVED + name in entries}
-            loaded = loader.send(session.graph, again, saved, self._settle_slice)
+            loaded = loader.send(session, again, saved, self._settle_slice)
         if failures := session.letters.new_failures():
             raise failures
         return loaded

@@ -103,7 +103,7 @@ class _Edges:
 
     def __init__(self, bulk: Bulk, cells: "list[Cell] | list[Cell | None]", store: "Store") -> None:
         assert bulk.target is not None
-        self._store, self._cells, self._label, self._targets = store, cells, bulk.label, bulk.target.values
+        self._store, self._cells, self._label, self._targets = store, cells, bulk.label, bulk.target
         self._shelf = shelf = store.shelf = store.shelf or Shelf()
         vertex, target = bulk.numbers(bulk.vertex), bulk.numbers(bulk.target)
         self._steps = np.bincount(vertex)
@@ -113,7 +113,7 @@ class _Edges:
         self._lasts = self._order[np.append(self._starts[1:], bulk.count) - 1]
         self._vertex, self._target = vertex[self._lasts], target[self._lasts]
         sources = np.array([shelf.source_number(cell) if cell else -1 for cell in cells])[self._vertex]
-        keys = edge_keys(sources, shelf.end_numbers(bulk.label, self._targets)[self._target])
+        keys = edge_keys(sources, shelf.target_numbers(bulk.target.array)[self._target])
         shelved = np.flatnonzero(sources >= 0)
         self._shelved = shelved[np.argsort(keys[shelved])]
         self._keys = keys[self._shelved]
@@ -121,12 +121,12 @@ class _Edges:
 
     def _loose_edges(self) -> list[tuple["Cell | None", str]]:
         ends = zip(self._vertex[self._loose].tolist(), self._target[self._loose].tolist(), strict=True)
-        return [(self._cells[vertex], self._targets[target]) for vertex, target in ends]
+        return [(self._cells[vertex], self._targets.values[target]) for vertex, target in ends]
 
     def after_each(self, times: Numbers) -> tuple[Numbers, Numbers]:
         """For each row, its edge's count and latest time once it is linked."""
         had, newest = np.zeros_like(self._starts), np.zeros_like(self._starts)
-        had[self._shelved], newest[self._shelved] = self._shelf.find(self._keys)
+        had[self._shelved], newest[self._shelved] = self._shelf.find(self._label, self._keys)
         for edge, (cell, target) in zip(self._loose.tolist(), self._loose_edges(), strict=True):
             assert cell is not None
             had[edge], newest[edge], _ = self._store.edges_of(cell).facts(target, self._label)
@@ -144,7 +144,7 @@ class _Edges:
         latest = bulk.numbers(bulk.time)[lasts] + bulk.numbers(links.lead)[lasts]
         props = np.array(links.props(), object)[bulk.numbers(bulk.body)[lasts]]
         facts = bulk.numbers(links.count)[lasts], latest, props
-        self._shelf.add(Tier(self._keys, facts[0][self._shelved], latest[self._shelved], props[self._shelved]))
+        self._shelf.add(self._label, Tier(self._keys, *(column[self._shelved] for column in facts)))
         loose = (column[self._loose].tolist() for column in facts)
         for (cell, target), *each in zip(self._loose_edges(), *loose, strict=True):
             if cell is not None:

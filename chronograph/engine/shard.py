@@ -80,7 +80,7 @@ class Shard:
         return count
 
     def _run_load(self, item: Load) -> int:
-        from chronograph.engine.bulk import BulkRun  # numpy is slow to import.
+        from chronograph.engine.bulk import BulkRun  # Arrow is slow to import.
 
         try:
             run = item.run = item.run or BulkRun(item.record, self.store)

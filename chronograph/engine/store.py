@@ -169,7 +169,7 @@ class Store:
         self.loads |= block.loads
 
     def _fold_links(self, data: bytes) -> int:
-        from chronograph.engine import linking  # numpy is slow to import.
+        from chronograph.engine import linking  # Arrow is slow to import.
         from chronograph.wire.links import read_links
 
         links = read_links(data)

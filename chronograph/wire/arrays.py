@@ -36,3 +36,10 @@ def strings(encoded: Sequence[bytes]) -> pa.Array:
     offsets = np.fromiter(accumulate(map(len, encoded), initial=0), np.int32, len(encoded) + 1)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def contents(column: pa.Array) -> memoryview:
+    """The bytes of all the values of a text column, end to end."""
+    _, offsets, data = column.buffers()
+    bounds = memoryview(offsets).cast("B").cast("i")
+    return memoryview(data or b"")[bounds[column.offset] : bounds[column.offset + len(column)]]

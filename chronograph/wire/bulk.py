@@ -1,10 +1,12 @@
 """Bulk commands: many rows of one load in one record of `commands`, as columns."""
 
-from itertools import repeat
+from functools import cached_property
 from typing import Annotated, Final, Literal
 
 import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from chronograph.model import values
@@ -12,6 +14,7 @@ from chronograph.model.addresses import check_address, check_text
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import ADDRESS_BYTES_MAX, MIB, SHALLOW_BYTES
 from chronograph.model.times import check_micros
+from chronograph.wire.arrays import contents, to_numpy
 from chronograph.wire.avro import FORMAT
 from chronograph.wire.commands import Unreadable
 from chronograph.wire.messages import Options, Row
@@ -37,11 +40,36 @@ def unpack_numbers(data: bytes, count: int) -> Numbers:
     return np.frombuffer(data, f"<i{width}").astype(np.int64)
 
 
-class Coded(msgspec.Struct, forbid_unknown_fields=True):
-    """A column of text: its distinct values, and for each row the index of one."""
+class Coded(msgspec.Struct, forbid_unknown_fields=True, dict=True):
+    """A column of text: its distinct values end to end, their lengths in bytes, and for each row the index of one."""
 
-    values: list[str]
+    size: Annotated[int, msgspec.Meta(ge=1, le=ROWS_MAX)]
+    text: bytes
+    lengths: bytes
     codes: bytes
+
+    @classmethod
+    def of(cls, distinct: pa.Array, codes: NDArray[np.integer]) -> "Coded":
+        lengths = pack_numbers(to_numpy(pc.binary_length(distinct)))
+        return cls(len(distinct), bytes(contents(distinct)), lengths, pack_numbers(codes))
+
+    @cached_property
+    def sizes(self) -> Numbers:
+        return unpack_numbers(self.lengths, self.size)
+
+    @cached_property
+    def array(self) -> pa.Array:
+        """The distinct values."""
+        sizes = self.sizes
+        if sizes.min() < 0 or sizes.max() > len(self.text) or sizes.sum() != len(self.text):
+            raise InvalidValue("a column's lengths do not match its text")
+        offsets = np.append(0, np.cumsum(sizes)).astype(np.int32)
+        return pa.Array.from_buffers(pa.string(), self.size, [None, pa.py_buffer(offsets), pa.py_buffer(self.text)])
+
+    @cached_property
+    def values(self) -> list[str]:
+        found: list[str] = self.array.to_pylist()
+        return found
 
 
 class Bulk(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -71,11 +99,10 @@ class Bulk(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
 
     def outweighs(self, limit: int) -> bool:
         """Whether its rows' text, written out, is longer than that."""
-        if self.count * (len(self.label) + sum(max(map(len, column.values)) for column in self.texts)) <= limit:
+        rest = limit - self.count * len(self.label)
+        if self.count * sum(column.sizes.max() for column in self.texts) <= rest:
             return False
-        return limit < self.count * len(self.label) + sum(
-            int(np.fromiter(map(len, column.values), np.int64)[self.numbers(column)].sum()) for column in self.texts
-        )
+        return rest < sum(int(column.sizes[self.numbers(column)].sum()) for column in self.texts)
 
     def link_heads(self) -> list[bytes]:
         """With `link_tails`, the halves of the commands that `g.link` would send: one for each distinct target."""
@@ -118,7 +145,7 @@ def read_bulk(data: bytes | None) -> Bulk:
     try:
         bulk = _decode(data or b"")
         _check(bulk)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, InvalidValue) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, pa.ArrowInvalid, InvalidValue) as error:
         raise Unreadable(f"this is no valid bulk command: {error}") from None
     return bulk
 
@@ -133,13 +160,14 @@ def _check(bulk: Bulk) -> None:
     check_micros(int(times.min()))
     check_micros(int(times.max()))
     for column in bulk.texts:
-        codes, distinct = bulk.numbers(column), len(column.values)
+        codes, distinct = bulk.numbers(column), column.size
+        column.array.validate(full=True)
         if codes.min() < 0 or codes.max() != distinct - 1 or not np.bincount(codes).all():
             raise InvalidValue("a column's codes do not match its values")
-        if len(set(column.values)) < distinct:
+        if len(column.array.unique()) < distinct:
             raise InvalidValue("a column lists a value twice")
     for column in filter(None, (bulk.vertex, bulk.target)):
-        _check_addresses(column.values)
+        _check_addresses(column)
     for body in bulk.body.values:
         if len(body) > SHALLOW_BYTES // 2:
             values.check_json(b"[%b]" % body.encode() if bulk.target else body.encode(), "a row")
@@ -147,7 +175,7 @@ def _check(bulk: Bulk) -> None:
         raise InvalidValue(f"its rows hold more than the limit of {WEIGHT_MAX // MIB} MiB")
 
 
-def _check_addresses(addresses: list[str]) -> None:
-    if 4 * max(map(len, addresses)) > ADDRESS_BYTES_MAX or min(map(str.find, addresses, repeat("/"))) < 1:
-        for address in addresses:
+def _check_addresses(column: Coded) -> None:
+    if column.sizes.max() > ADDRESS_BYTES_MAX or to_numpy(pc.find_substring(column.array, "/")).min() < 1:
+        for address in column.values:
             check_address(address)

@@ -154,7 +154,7 @@ class StepBlock(msgspec.Struct):
         """With every step in the columns."""
         if not self.links:
             return self
-        from chronograph.wire.links import read_links  # numpy is slow to import.
+        from chronograph.wire.links import read_links  # Arrow is slow to import.
 
         stretches, first = [], 0
         for links in map(read_links, self.links):

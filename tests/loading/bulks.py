@@ -1,6 +1,7 @@
 """Bulk commands made by hand, as another producer would."""
 
 import numpy as np
+import pyarrow as pa
 
 from chronograph.wire.avro import FORMAT
 from chronograph.wire.bulk import Bulk, Coded, pack_numbers
@@ -8,7 +9,7 @@ from chronograph.wire.bulk import Bulk, Coded, pack_numbers
 
 def coded(column):
     codes = {value: code for code, value in enumerate(dict.fromkeys(column))}
-    return Coded(list(codes), pack_numbers(np.array([codes[value] for value in column])))
+    return Coded.of(pa.array(list(codes)), np.array([codes[value] for value in column]))
 
 
 def bulk(op, rows, load="load", first=0, label=""):

@@ -4,11 +4,13 @@ import random
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
 import chronograph as cg
-from chronograph.engine import linking
+from chronograph.connect.files import spool
+from chronograph.engine import linking, names
 from chronograph.runtime import checkpoints
 from chronograph.wire.commands import BULK, OP
 from tests.loading.bulks import bulk
@@ -109,8 +111,10 @@ def play(seed, path, load):
         return edges, steps, letters, *(Counter(snapshot.sql(query).fetchall()) for query in QUERIES)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_load_is_its_links(seed, tmp_path, monkeypatch):
+    if seed % 3 == 0:
+        monkeypatch.setattr(spool, "PIECE_ROWS", 16)
     if seed % 2:
         monkeypatch.setattr(checkpoints, "is_due", lambda replica: replica.logged > 2500)
     ways, run = Counter(), linking.run
@@ -123,6 +127,18 @@ def test_a_load_is_its_links(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(linking, "run", counted)
     assert play(seed, tmp_path / "loaded", True) == play(seed, tmp_path / "linked", False)
     assert ways[True] > 5
+
+
+@pytest.mark.parametrize("collide", [False, True])
+def test_each_text_keeps_one_number(collide, monkeypatch):
+    if collide:
+        monkeypatch.setattr(names, "hashes", lambda texts: np.array([len(text) % 3 for text in texts.to_pylist()]))
+    rng, table, known = random.Random(0), names.Names(), {}
+    for _ in range(12):
+        texts = list(dict.fromkeys("x" * rng.randrange(20) + "é" * rng.randrange(9) for _ in range(40)))
+        numbers = table.numbers(pa.array(texts))
+        assert numbers.tolist() == [known.setdefault(text, len(known)) for text in texts]
+        assert table.texts(numbers).to_pylist() == texts
 
 
 def produce(g, value, shard=0):

@@ -91,6 +91,15 @@ def test_fields_and_messages(connect, name, tmp_path):
     assert g.get(["account/007", "account/bo"]) == [Account(6005, "12"), Account(1, "13")]
 
 
+def test_messages_wait_for_the_code(tmp_path):
+    rows, url = pa.table({"id": ["a", "a"], "amount": [2, 3]}), tmp_path / "g"
+    with cg.connect("bank", url) as g, pytest.raises(cg.NeedsCode):
+        g.load(rows, key="id", kind="account", message="Deposit")
+    with bank("bank").connect(url) as g:
+        g.load(rows, key="id", kind="account", message=Deposit)
+        assert g.get("account/a") == Account(5)
+
+
 def test_snapshots_by_event_time(url, name, mail):
     with cg.connect(name, url) as g:
         names = g.load(mail, 1, 2, 3, snapshot_every="7d").snapshots

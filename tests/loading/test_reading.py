@@ -133,6 +133,13 @@ def test_a_stray_word_among_numbers_is_pointed_out(read, caplog):
     assert "line 3: '(3)' is no number, so all of the column 'column3' is loaded as text" in caplog.text
 
 
+def test_separators_inside_values(read):
+    assert read("1,2,x;y\n2,3,y;z\n", **PLACED)[0] == ("1", "2", {"column3": "x;y"})
+    assert read("1\tx, y, z\n2\ty, z, x\n", **PLACED)[0] == ("1", "x, y, z")
+    assert read("name\nAna Lima\nBo Berg\n", key=1) == [("Ana Lima", {}), ("Bo Berg", {})]
+    assert read("ana 5\nbo 6\n", key=1)[0] == ("ana", {"column2": 5})
+
+
 def test_time_zones(read):
     text = "x,y,2024-01-05 10:30\nx,y,2024-10-27 02:30\n"
     for extra in ("", "x,y,2024-01-05T09:30Z\n"):

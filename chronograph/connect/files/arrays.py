@@ -27,12 +27,12 @@ def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.cast(pa.string()) if column.type in (pa.large_string(), pa.string_view()) else column
 
 
-def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def gathered(batches: Iterable[pa.RecordBatch], limit: int = PIECE_BYTES) -> Iterator[pa.RecordBatch]:
     """Small batches joined, since much of a piece's cost is for each of its distinct vertices."""
     held: list[pa.RecordBatch] = []
     size = 0
     for batch in batches:
-        if held and size + batch.nbytes > PIECE_BYTES:
+        if held and size + batch.nbytes > limit:
             yield _joined(held)
             held, size = [], 0
         held.append(batch)
@@ -43,13 +43,6 @@ def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
     return pa.concat_batches(batches) if len(batches) > 1 else batches[0]
-
-
-def contents(column: pa.Array) -> memoryview:
-    """The bytes of all the values of a text column, end to end."""
-    _, offsets, data = column.buffers()
-    bounds = memoryview(offsets).cast("B").cast("i")
-    return memoryview(data or b"")[bounds[column.offset] : bounds[column.offset + len(column)]]
 
 
 def distinct(column: pa.Array) -> tuple[list[Any], pa.Array]:

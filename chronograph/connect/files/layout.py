@@ -137,12 +137,14 @@ def _separator(lines: list[str], skipped: int, options: Options) -> str:
         share = len(fitting) / max(1, len(rows)) if width > 1 else 0
         if separator == " " and any(not all(row.cells) or "\t" in "".join(row.cells) for row in fitting):
             share = 0
+        # Names and dates hold spaces. So those come last, and with one key column only if a number follows them.
+        spaced = separator not in _SEPARATORS
+        if spaced and needed == 1 and not (fitting and any(map(_is_figure, fitting[-1].cells[1:]))):
+            continue
+        if share < 0.5:
+            share = width = 0
         named = bool(wanted and _named(rows, wanted))
-        # Names and dates hold spaces, so those separate only where nothing else does, and never a lone column.
-        if separator in _SEPARATORS:
-            scores[separator] = named, share >= 0.5 and width >= needed, 2 if share >= 0.5 else 0, share
-        elif needed > 1 or not wanted:
-            scores[separator] = named, share >= 0.5 and width >= needed, int(share >= 0.5), share
+        scores[separator] = named, width >= needed, width and not spaced, share, width and separator == "\t", width
     return max(scores, key=scores.__getitem__)
 
 

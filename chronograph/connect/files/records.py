@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from chronograph.connect.files.arrays import flat, text
 from chronograph.connect.files.options import Options
 from chronograph.model.limits import MIB
-from chronograph.wire.arrays import to_numpy
+from chronograph.wire.arrays import mask, strings, to_numpy
 from chronograph.wire.avro import FORMAT
 from chronograph.wire.bulk import ROWS_MAX, WEIGHT_MAX, Bulk, Coded, Numbers, pack_numbers
 from chronograph.wire.records import partition_of
@@ -23,20 +23,20 @@ _STEPPED_ROWS = 2048
 
 
 class _Column(NamedTuple):
-    values: NDArray[np.object_]
+    values: pa.Array
     codes: NDArray[np.integer]
 
     @classmethod
     def of(cls, column: pa.ChunkedArray, prefix: str = "") -> "_Column":
         encoded = flat(column).dictionary_encode()
         values = pc.binary_join_element_wise(text(prefix), encoded.dictionary, text(""))
-        return cls(np.array(values.to_pylist(), object), to_numpy(encoded.indices))
+        return cls(values, to_numpy(encoded.indices))
 
     def take(self, rows: Numbers) -> Coded:
         codes = self.codes[rows]
         used = np.zeros(len(self.values), np.bool_)
         used[codes] = True
-        return Coded(self.values[used].tolist(), pack_numbers((np.cumsum(used, dtype=np.int32) - 1)[codes]))
+        return Coded.of(self.values.filter(mask(used)), (np.cumsum(used, dtype=np.int32) - 1)[codes])
 
 
 class Packer:
@@ -52,10 +52,12 @@ class Packer:
         options, names, partitions = self._options, table.column_names, len(self._packed)
         vertex = _Column.of(table["vertex"], f"{options.kind}/")
         target = _Column.of(table["target"], f"{options.target_kind}/") if "target" in names else None
-        no_body = _Column(np.array([""], object), np.zeros(len(table), np.int8))
+        no_body = _Column(strings([b""]), np.zeros(len(table), np.int8))
         body = _Column.of(table["body"]) if "body" in names else no_body
         times = to_numpy(table["time"]) if "time" in names else np.full(len(table), self._now)
-        homes = np.fromiter(map(partition_of, map(str.encode, vertex.values), repeat(partitions)), np.int16)
+        homes = np.fromiter(
+            map(partition_of, vertex.values.view(pa.binary()).to_pylist(), repeat(partitions)), np.int16
+        )
         shards = homes[vertex.codes]
         shares = np.split(np.argsort(shards, kind="stable"), np.cumsum(np.bincount(shards))[:-1])
         for shard, share in enumerate(shares):
@@ -70,4 +72,4 @@ class Packer:
                     waiting += np.array_split(rows, 2)[::-1]
                     continue
                 self._packed[shard] += len(rows)
-                yield shard, bulk.vertex.values[0].encode(), value
+                yield shard, bulk.vertex.array[0].as_py().encode(), value

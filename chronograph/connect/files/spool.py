@@ -2,20 +2,24 @@
 
 import hashlib
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import closing
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronograph.connect.files.arrays import contents, flat
-from chronograph.connect.files.source import PIECE_BYTES
+from chronograph.connect.files.arrays import flat, gathered
+from chronograph.connect.files.source import PIECE_BYTES, PIECE_ROWS
 from chronograph.model.errors import ChronographError
 from chronograph.model.times import MICROS_MAX, MICROS_MIN
-from chronograph.wire.arrays import from_numpy, to_numpy
+from chronograph.wire.arrays import contents, from_numpy, to_numpy
+from chronograph.wire.bulk import Numbers
+from chronograph.wire.hashing import hashes
 
 _MEMORY_BYTES = 4 * PIECE_BYTES
+_GROUPS_MAX = 256
 
 
 class Spool:
@@ -24,11 +28,13 @@ class Spool:
     def __init__(self) -> None:
         self.rows = 0
         self._slices: defaultdict[int, list[pa.Table | tuple[int, int]]] = defaultdict(list)
+        self._sizes: Counter[int] = Counter()
         self._held = 0
         self._file = tempfile.SpooledTemporaryFile(1)  # noqa: SIM115
 
     def add(self, table: pa.Table, number: int = 0) -> None:
         self.rows += len(table)
+        self._sizes[number] += len(table)
         self._held += table.nbytes
         if self._held <= _MEMORY_BYTES:
             self._slices[number].append(table)
@@ -50,16 +56,35 @@ class Spool:
                 entry = pa.ipc.open_stream(self._file.read(entry[1])).read_all()
             yield entry
 
+    def by_vertex(self, number: int = 0) -> Iterator[pa.Table]:
+        """A slice's rows with each vertex's close together, in their order, since a shard pays for each meeting."""
+        groups = min(_GROUPS_MAX, -(-self._sizes[number] // PIECE_ROWS))
+        if groups < 2:
+            yield from _gathered(self.tables(number))
+            return
+        with closing(Spool()) as grouped:
+            for table in self.tables(number):
+                grouped.spread(table, hashes(flat(table["vertex"])) % groups)
+            for group in range(groups):
+                yield from _gathered(grouped.tables(group))
+
     def add_by_time(self, table: pa.Table, start: int, length: int) -> None:
-        """Put each row into the slice of its time, in the order that they came."""
-        numbers = (to_numpy(table["time"]) - start) // length
-        order = np.argsort(numbers, kind="stable")
+        self.spread(table, (to_numpy(table["time"]) - start) // length)
+
+    def spread(self, table: pa.Table, numbers: Numbers) -> None:
+        """Put each row into the slice of its number, which has 15 bits, in the order that they came."""
+        order = np.argsort(numbers.astype(np.int16), kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
             self.add(table.take(from_numpy(rows)), int(numbers[rows[0]]))
 
     def close(self) -> None:
         self._slices.clear()
         self._file.close()
+
+
+def _gathered(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    batches = (batch for table in tables for batch in table.to_batches())
+    return (pa.Table.from_batches([batch]) for batch in gathered(batches, 2 * PIECE_BYTES))
 
 
 class Summary:
