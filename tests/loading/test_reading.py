@@ -51,7 +51,7 @@ SAVED = {
     "bare CR": CLEAN.replace("\n", "\r"),
     "tabs": CLEAN.replace(",", "\t"),
     "pipes, no last line end": CLEAN.replace(",", "|").rstrip(),
-    "spaces after commas": CLEAN.replace(",", ", "),
+    "spaces after commas": CLEAN.replace(",", ", ").replace(" 1250.5", '"1,250.5"'),
     "letter case": CLEAN.replace("from,to,sent", "From, TO ,Sent"),
     "title": "Mail report,,,\nExported by the post room\n\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n  \n"),

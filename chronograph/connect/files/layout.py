@@ -92,7 +92,8 @@ def detect(lines: list[str], options: Options, name: str) -> Layout:
         _logger.warning("%s, line %d: taken for data; if it is a header, pass %s", name, rows[0].line, option("header"))
     names = [title or f"column{position}" for position, title in enumerate(names, 1)]
     full = [row for row in rows if len(row.cells) == width > 1]
-    padded = len(full) > 1 and all(cell.startswith(" ") for row in full for cell in row.cells[1:] if cell)
+    unquoted = [cell for row in full for cell in row.cells[1:] if cell and not {separator, '"', "\n"} & set(cell)]
+    padded = len(full) > 1 and bool(unquoted) and all(cell.startswith(" ") for cell in unquoted)
     comment = pattern if comments or options.comment is not None else None
     return Layout(separator, top, names, comment, padded and not options.separator)
 
