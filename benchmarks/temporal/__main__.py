@@ -28,12 +28,14 @@ from benchmarks.figures import spread
 from benchmarks.relay.workload import BenchmarkError
 from benchmarks.temporal import graphs
 from benchmarks.temporal.graphs import EdgeList
-from benchmarks.temporal.job import QUESTIONS
+from benchmarks.temporal.job import QUESTIONS, WINDOWS
 
 _RAPHTORY = "0.17.0"
 _TARGETS = {"degrees": 2, "pagerank": 2, "triangles": 2, "rolling": 2, "components": 1, "counts": 1}
 _REPEAT_SECONDS = 3.0
 """No further process is started for a figure that has had this long."""
+_SHARED_ROWS = 2_000_000
+"""Raphtory is so slow to open more events than this that it does so once, and that time is added to each answer."""
 _ROOT = Path(__file__).parents[2]
 
 Run = dict[str, Any]
@@ -45,6 +47,8 @@ class Row(NamedTuple):
     theirs: list[float]
     target: int | None
     """The least that their time divided by ours should be."""
+    unfinished: bool = False
+    """Whether they were stopped, so that their time is a lower bound."""
 
 
 class System:
@@ -58,7 +62,7 @@ class System:
         runs, began = [], time.monotonic()
         while not runs or (len(runs) < self._repeats and time.monotonic() - began < _REPEAT_SECONDS):
             prepare()
-            runs.append(self._run(task))
+            runs.append(self.run([task])[task])
         return runs
 
     def erase(self) -> None:
@@ -68,7 +72,8 @@ class System:
     def erase_cache(self) -> None:
         shutil.rmtree(self._folder / "cache", ignore_errors=True)
 
-    def _run(self, task: str) -> Run:
+    def run(self, tasks: Sequence[str]) -> dict[str, Run]:
+        task = ",".join(tasks)
         edges, output = self._edges, self._folder / "result.json"
         command = [*self._command, task, edges.path, self._folder / "store", str(edges.first), str(edges.last), output]
         # An installed package has its bytecode, so a checkout must be allowed to keep its own.
@@ -79,17 +84,22 @@ class System:
         return json.loads(output.read_text())
 
 
-def measure(ours: System, peer: System, questions: Sequence[str]) -> Iterator[Row]:
+def measure(ours: System, peer: System, questions: Sequence[str], open_once: bool) -> Iterator[Row]:
     yield Row("Load and save", *(_new(system.runs("load", system.erase)) for system in (ours, peer)), 1)
     cold = _new(ours.runs(questions[0], ours.erase_cache))
+    together = peer.run(questions) if open_once else None
     for question in questions:
-        title, target, both = QUESTIONS[question], _TARGETS[question], (ours.runs(question), peer.runs(question))
-        if not all(_same(run["answer"], both[1][0]["answer"]) for run in both[0]):
+        title, target = QUESTIONS[question], _TARGETS[question]
+        both = ours.runs(question), [together[question]] if together else peer.runs(question)
+        theirs = both[1][0]["answer"]
+        unfinished = question == "rolling" and len(theirs) < WINDOWS
+        if not all(_same(run["answer"][: len(theirs)] if unfinished else run["answer"], theirs) for run in both[0]):
             raise BenchmarkError(f"The answers differ: {title}.")
         if question == questions[0]:
             yield Row(f"{title}, new process, no cache yet", cold, _new(both[1]), None)
-        yield Row(f"{title}, new process", *map(_new, both), target)
-        yield Row(f"{title}, warm", *([took for run in runs for took in run["warm"]] for runs in both), target)
+        yield Row(f"{title}, new process", *map(_new, both), target, unfinished)
+        warm = ([took for run in runs for took in run["warm"]] for runs in both)
+        yield Row(f"{title}, warm", *warm, target, unfinished)
 
 
 def _new(runs: Sequence[Run]) -> list[float]:
@@ -107,8 +117,9 @@ def _same(ours: Any, theirs: Any) -> bool:
 def _cells(row: Row) -> list[str]:
     ratio = statistics.median(row.theirs) / statistics.median(row.ours)
     verdict = ["", ""] if row.target is None else [f"{row.target}x", "yes" if ratio >= row.target else "NO"]
-    times = (spread([took * 1000 for took in side]) for side in (row.ours, row.theirs))
-    return [row.title, *times, f"{ratio:.1f}x", *verdict]
+    ours, theirs = (spread([took * 1000 for took in side]) for side in (row.ours, row.theirs))
+    over = "over " * row.unfinished
+    return [row.title, ours, over + theirs, f"{over}{ratio:.1f}x", *verdict]
 
 
 def _edge_lists(scale: float, path: Path) -> Iterator[EdgeList]:
@@ -127,7 +138,7 @@ def main() -> None:
         "--scale", type=float, default=10, help="the generated graph's size in MathOverflows; 0 for none"
     )
     parser.add_argument("--only", nargs="+", choices=QUESTIONS, default=list(QUESTIONS), help="the questions to ask")
-    parser.add_argument("--repeats", type=int, default=5, help="the most processes for one figure")
+    parser.add_argument("--repeats", type=int, default=3, help="the most processes for one figure")
     arguments = parser.parse_args()
     pythons = {"ours": sys.executable, "peer": python_with("raphtory", _RAPHTORY)}
     with tempfile.TemporaryDirectory() as scratch:
@@ -137,7 +148,7 @@ def main() -> None:
             caption = "Milliseconds: the median (lowest to highest). The answers were equal."
             table = Table(*columns, box=box.MARKDOWN, title=f"{edges.title}: {edges.rows:,} events", caption=caption)
             with Console(stderr=True).status(edges.title) as status:
-                for row in measure(*systems, arguments.only):
+                for row in measure(*systems, arguments.only, edges.rows > _SHARED_ROWS):
                     table.add_row(*_cells(row))
                     status.update(f"{edges.title}. Done: {row.title}")
             Console(width=140).print(table)

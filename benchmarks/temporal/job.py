@@ -9,6 +9,8 @@ import json
 import os
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,25 +46,29 @@ class Times(NamedTuple):
         return (self.last - self.first) // WINDOWS + 1
 
 
-def main(system: str, task: str, file: str, store: str, first: str, last: str, output: str) -> None:
+def main(system: str, tasks: str, file: str, store: str, first: str, last: str, output: str) -> None:
     began = time.perf_counter()
     module = importlib.import_module(f"benchmarks.temporal.{system}")
-    if task == "load":
-        result = {"new": module.load(file, store)}
+    if tasks == "load":
+        results = {"load": {"new": module.load(file, store)}}
     else:
-        ask, times = getattr(module, task), Times(int(first), int(last))
         with module.opened(store) as graph:
-            asked = time.perf_counter()
-            plain = ask(graph, times)
-            answered = time.perf_counter()
-            warm = [answered - asked] if answered - asked > _SLOW_SECONDS else []
-            while len(warm) < _WARM_RUNS and sum(warm) < _WARM_SECONDS:
-                again = time.perf_counter()
-                ask(graph, times)
-                warm.append(time.perf_counter() - again)
-            result = {"new": answered - began, "warm": warm, "answer": plain()}
-    Path(output).write_text(json.dumps(result))
+            opening, times = time.perf_counter() - began, Times(int(first), int(last))
+            results = {task: _timed(partial(getattr(module, task), graph, times), opening) for task in tasks.split(",")}
+    Path(output).write_text(json.dumps(results))
     os._exit(0)  # Freeing a large graph takes seconds that nobody measures.
+
+
+def _timed(ask: Callable[[], Callable[[], object]], opening: float) -> dict[str, object]:
+    began = time.perf_counter()
+    plain = ask()
+    took = time.perf_counter() - began
+    warm = [took] if took > _SLOW_SECONDS else []
+    while len(warm) < _WARM_RUNS and sum(warm) < _WARM_SECONDS:
+        began = time.perf_counter()
+        ask()
+        warm.append(time.perf_counter() - began)
+    return {"new": opening + took, "warm": warm, "answer": plain()}
 
 
 if __name__ == "__main__":
