@@ -13,8 +13,8 @@ MAY_IMPORT = {
     "log": {"model", "wire"},
     "runtime": {"model", "wire", "engine", "log"},
     "history": {"model", "wire", "log"},
-    "analytics": {"model", "history"},
-    "connect": {"model", "wire", "log"},
+    "analytics": {"model", "wire", "history"},
+    "gateway": {"model", "wire", "log"},
     "broker": {"model"},
 }
 

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 from chronograph.analytics.chunks import Chunk, EdgeChunk, Groups, Map, PairChunk, VertexChunk
 from chronograph.analytics.executing import run_on
 from chronograph.analytics.frozen import Row, States
-from chronograph.analytics.reading import read_rows, read_states, scope_of
+from chronograph.analytics.reading import read_rows, read_states
 from chronograph.analytics.spool import Spool
 from chronograph.history.progress import Bar
-from chronograph.history.scope import Scope
+from chronograph.history.scope import Scope, scope_of
 
 T = TypeVar("T")
 Reduce = Callable[[Any, list[Any]], Any]

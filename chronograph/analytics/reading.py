@@ -29,13 +29,6 @@ _EDGES = """
 _TABLES = f"select distinct event.table from (select unnest(tables) as event from {STEPS} where tables is not null)"
 
 
-def scope_of(view: object, taker: str) -> Scope:
-    scope = getattr(view, "_scope", None)
-    if not isinstance(scope, Scope):
-        raise TypeError(f"{taker} takes a snapshot or a view, such as g.snapshot(), not a {type(view).__name__}")
-    return scope
-
-
 def read_rows(scope: Scope, label: str | None) -> Iterator[Row]:
     """`label` names the progress bar, if there is to be one."""
     vertices = Spool(starmap(Row, _stream(scope, _VERTICES)))

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from chronograph.history.arrays import from_numpy
 from chronograph.history.display import ROWS_SHOWN, counted, html_table, optional
 from chronograph.model.errors import InvalidValue
+from chronograph.wire.arrays import from_numpy
 
 if TYPE_CHECKING:
     import pandas

@@ -14,13 +14,13 @@ import msgspec
 from chronograph.client.load_progress import LoadProgress
 from chronograph.client.loaded import Loaded
 from chronograph.client.session import Session
-from chronograph.connect.files import slices
-from chronograph.connect.files.opening import open_source
-from chronograph.connect.files.options import Options, option
-from chronograph.connect.files.records import Packer
-from chronograph.connect.files.rows import Rows
-from chronograph.connect.files.shapes import shape_of
-from chronograph.connect.files.spool import Spool, Summary
+from chronograph.gateway.files import slices
+from chronograph.gateway.files.opening import open_source
+from chronograph.gateway.files.options import Options, option
+from chronograph.gateway.files.records import Packer
+from chronograph.gateway.files.rows import Rows
+from chronograph.gateway.files.shapes import shape_of
+from chronograph.gateway.files.spool import Spool, Summary
 from chronograph.history.progress import Bar
 from chronograph.log.stored import KINDS
 from chronograph.model.definition import Definition
@@ -104,7 +104,7 @@ class Loader:
     def _keep_running(self, session: Session) -> None:
         """Run a graph that has no code throughout. Left to `settle`, each slice would restore it from the log."""
         waiter, log = session.waiter, session.graph.log
-        if not waiter.served() and waiter.codeless() and (runner := waiter._run_builtins(self._cleanup)):
+        if not waiter.served() and waiter.codeless() and (runner := waiter.run_builtins(self._cleanup)):
             deadline = time.monotonic() + log.timeout
             while runner.failure is None and not waiter.served() and time.monotonic() < deadline:
                 time.sleep(0.05)

@@ -48,7 +48,7 @@ class Loading(Live):
         same rows in the same way again only finishes what was interrupted, unless `again` is set.
         """
         from chronograph.client.loader import Loader  # Arrow is slow to import.
-        from chronograph.connect.files.options import Options
+        from chronograph.gateway.files.options import Options
 
         options = Options(
             source=source,

@@ -79,7 +79,7 @@ class Waiter:
             if served:
                 served_at = now
             elif helper is None and self.codeless():
-                helper = self._run_builtins(cleanup)
+                helper = self.run_builtins(cleanup)
             elif log.embedded or (timeout is None and now - served_at > min(WORKER_GRACE_SECONDS, patience)):
                 if _done(future, _CHECK_SECONDS):  # The runner may have answered and then left.
                     return
@@ -96,7 +96,7 @@ class Waiter:
                 remind()
             _done(future, min(_CHECK_SECONDS, moved_at + patience - now))
 
-    def _run_builtins(self, cleanup: ExitStack) -> "Background | None":
+    def run_builtins(self, cleanup: ExitStack) -> "Background | None":
         """A graph that never had code is run by whoever waits for it, as far as built-in commands go."""
         from chronograph.runtime.background import Background
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from chronograph.history.arrays import mask, strings, to_numpy
 from chronograph.history.extent import Extent
 from chronograph.history.links import NEVER, Codes, Flags, Links, Longs
+from chronograph.wire.arrays import mask, strings, to_numpy
 
 
 class _Lives(NamedTuple):

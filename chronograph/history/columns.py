@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronograph.history.arrays import from_numpy, mask, strings
+from chronograph.wire.arrays import from_numpy, mask, strings
 from chronograph.wire.steps import TableEvent
 
 TEXT: Final = pa.string()

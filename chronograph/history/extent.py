@@ -10,10 +10,11 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronograph.history.arrays import mask, sort_by_vertex, strings, to_numpy
+from chronograph.history.arrays import sort_by_vertex
 from chronograph.history.files import HeldFile
 from chronograph.history.rows import STEPS, Rows, Summary
 from chronograph.history.segment import Segment
+from chronograph.wire.arrays import mask, strings, to_numpy
 from chronograph.wire.records import partition_of
 
 TableName = Literal["steps", "edges"]

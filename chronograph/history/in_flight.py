@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from chronograph.history import files, views
-from chronograph.history.arrays import empty, from_numpy, strings
+from chronograph.history.arrays import empty
 from chronograph.history.cache import Cache
 from chronograph.history.cut import Mark
 from chronograph.history.database import Cursor, attach
@@ -21,6 +21,7 @@ from chronograph.history.files import HeldFile
 from chronograph.log.reading import read
 from chronograph.model.errors import LogDamaged, Timeout
 from chronograph.model.limits import MIB
+from chronograph.wire.arrays import from_numpy, strings
 from chronograph.wire.messages import CONTROL, PackedParcel, Row
 
 _SCHEMA = pa.schema({"sender": pa.string(), "cause": pa.int64(), "target": pa.string(), "message": pa.string()})

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from chronograph.history.arrays import from_numpy, to_numpy
+from chronograph.wire.arrays import from_numpy, to_numpy
 
 Codes = NDArray[np.int32]
 Longs = NDArray[np.int64]

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronograph.history.arrays import from_numpy, strings
 from chronograph.history.columns import CHANGE, TEXT
+from chronograph.wire.arrays import from_numpy, strings
 from chronograph.wire.links import Links
 
 (_NOTHING,) = strings([b""])

@@ -10,6 +10,10 @@ if TYPE_CHECKING:
 _QUIET_SECONDS = 1.0
 
 
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
 class Bar:
     def __init__(self, label: str, total: int) -> None:
         self._label = label
@@ -19,12 +23,15 @@ class Bar:
 
     def show(self, done: int) -> None:
         if self._progress is None:
-            if time.monotonic() < self._due or sys.stderr is None or not sys.stderr.isatty():
+            if time.monotonic() < self._due or not _is_watched():
                 return
             from rich import console, progress
 
             self._progress = progress.Progress(
-                console=console.Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False
+                console=console.Console(stderr=True, force_jupyter=False, force_terminal=True),
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
             )
             self._progress.add_task(self._label, total=self._total)
             self._progress.start()

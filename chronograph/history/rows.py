@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from chronograph.history import columns, packed
-from chronograph.history.arrays import empty, from_numpy, mask, strings, to_numpy
+from chronograph.history.arrays import empty
 from chronograph.history.columns import CHANGE, NULL, TEXT
 from chronograph.model.addresses import kind_of
 from chronograph.model.errors import LogDamaged
+from chronograph.wire.arrays import from_numpy, mask, strings, to_numpy
 from chronograph.wire.links import read_links
 from chronograph.wire.steps import NO_COPY, REMOVED, StepBlock, Turn
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chronograph.history.arrays import to_numpy
 from chronograph.history.display import listed
 from chronograph.history.moment import Moment
 from chronograph.history.selection import EVERYTHING, Selection
 from chronograph.history.topology import Arrays, Contacts, Topology
 from chronograph.model.addresses import check_text
 from chronograph.model.errors import InvalidValue
+from chronograph.wire.arrays import to_numpy
 from chronograph.wire.patches import pointer
 
 if TYPE_CHECKING:
@@ -78,3 +78,10 @@ class Scope:
                 "or weigh by 'count'"
             )
         return to_numpy(weights)
+
+
+def scope_of(view: object, taker: str = "an algorithm") -> Scope:
+    scope = getattr(view, "_scope", None)
+    if not isinstance(scope, Scope):
+        raise InvalidValue(f"{taker} takes a snapshot or a view, such as g.snapshot(), not a {type(view).__name__}")
+    return scope

@@ -9,10 +9,11 @@ import msgspec
 import pyarrow as pa
 
 from chronograph.history import files
-from chronograph.history.arrays import empty, sort_by_vertex, strings
+from chronograph.history.arrays import empty, sort_by_vertex
 from chronograph.history.cut import Mark
 from chronograph.history.files import HeldFile
 from chronograph.history.rows import EDGES, STEPS, Rows, Summary
+from chronograph.wire.arrays import strings
 
 Role = Literal["steps", "edges", "marks"]
 

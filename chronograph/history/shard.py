@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from chronograph.history import rows, segment, threads
-from chronograph.history.arrays import to_numpy
 from chronograph.history.cut import Mark
 from chronograph.history.extent import Share
 from chronograph.history.folder import Folder
 from chronograph.history.rows import Rows
 from chronograph.history.segment import Manifest, Role, Segment
 from chronograph.model.limits import MIB
+from chronograph.wire.arrays import to_numpy
 from chronograph.wire.records import Record
 from chronograph.wire.steps import BlockStream, StepBlock
 

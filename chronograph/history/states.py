@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Raw
 
-from chronograph.history.arrays import mask, to_numpy
 from chronograph.history.extent import Extent
 from chronograph.history.present import is_typed, present
 from chronograph.history.timeline import COLUMNS, Timeline
 from chronograph.model.addresses import kind_of
 from chronograph.model.definition import Definition
+from chronograph.wire.arrays import mask, to_numpy
 from chronograph.wire.replies import Live
 
 

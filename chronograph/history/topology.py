@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from chronograph.history.arrays import mask
 from chronograph.history.links import Codes, Flags, Links, Longs
 from chronograph.history.selection import Selection
+from chronograph.wire.arrays import mask
 
 _SPARSE = 4
 """With this many times fewer events than there are edges, sorting the events beats marking the edges."""

@@ -17,7 +17,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from chronograph.history import in_flight, views
-from chronograph.history.arrays import from_numpy, strings, to_numpy
 from chronograph.history.cut import Mark
 from chronograph.history.database import Cursor
 from chronograph.history.extent import Extent
@@ -28,6 +27,7 @@ from chronograph.model.addresses import check_address
 from chronograph.model.errors import InvalidValue, NotFound
 from chronograph.model.limits import PARTITIONS_MAX
 from chronograph.model.times import to_datetime
+from chronograph.wire.arrays import from_numpy, strings, to_numpy
 
 if TYPE_CHECKING:
     from chronograph.history.moment import Moment

@@ -138,5 +138,5 @@ def test_bad_input(snap):
         snap.pregel(hops, max_supersteps=-1)
     with pytest.raises(TypeError, match="combine must be"):
         snap.pregel(hops, 30)
-    with pytest.raises(TypeError, match="shift takes a snapshot"):
+    with pytest.raises(cg.InvalidValue, match="shift takes a snapshot"):
         snap.pregel(hops).shift("now")

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 import chronograph as cg
-from chronograph.connect.files import spool
 from chronograph.engine import linking, names
+from chronograph.gateway.files import spool
 from chronograph.runtime import checkpoints
 from chronograph.wire.commands import BULK, OP
 from tests.loading.bulks import bulk

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import chronograph as cg
 from chronograph.cli import app
-from chronograph.connect.files import spool
+from chronograph.gateway.files import spool
 
 MAIL = "from,to,sent\nana,bo,2024-01-16 08:00\nana,bo,2024-01-01 09:00\nbo,cy,2024-01-08 00:00\n"
 
@@ -122,7 +122,7 @@ def test_large_rows_and_a_spool_on_disk(monkeypatch):
 DIES = """
 import os, signal, sys
 import chronograph as cg
-from chronograph.connect.files import records
+from chronograph.gateway.files import records
 from chronograph.log.embedded.database import Database
 
 records.ROWS_MAX = 40

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import chronograph as cg
-from chronograph.connect.files.opening import open_source
-from chronograph.connect.files.options import Options
-from chronograph.connect.files.rows import Rows, Shape
+from chronograph.gateway.files.opening import open_source
+from chronograph.gateway.files.options import Options
+from chronograph.gateway.files.rows import Rows, Shape
 from chronograph.model.times import to_datetime
 
 FIRST, SECOND = datetime(2024, 1, 5, 9, 30, tzinfo=UTC), datetime(2024, 1, 15, 17, 5, tzinfo=UTC)

@@ -1,17 +1,13 @@
 """Quix Streams, in an environment of its own: it pins an older confluent-kafka than Chronograph needs."""
 
 import json
-import sys
 from collections.abc import Iterable
 
-from platformdirs import user_cache_path
-
+from benchmarks.environments import python_with
 from benchmarks.relay import kafka
-from benchmarks.relay.systems.base import System, latest_states, run_tool
+from benchmarks.relay.systems.base import System, latest_states
 
 _VERSION = "3.28.1"
-_ENVIRONMENT = user_cache_path("chronograph") / "benchmarks" / f"quix-{_VERSION}-{sys.implementation.cache_tag}"
-_PYTHON = _ENVIRONMENT / "bin" / "python"
 
 
 class Quix(System):
@@ -27,13 +23,7 @@ class Quix(System):
 
     @classmethod
     def install(cls) -> None:
-        complete = _ENVIRONMENT / "complete"
-        if complete.exists() and _PYTHON.exists():
-            return
-        print(f"Installing {cls.title} in {_ENVIRONMENT} (needed only once)", file=sys.stderr)
-        run_tool("create an environment for Quix Streams", sys.executable, "-m", "venv", "--clear", _ENVIRONMENT)
-        run_tool("install Quix Streams", _PYTHON, "-m", "pip", "install", f"quixstreams=={_VERSION}")
-        complete.touch()
+        python_with("quixstreams", _VERSION)
 
     @property
     def _states_topic(self) -> str:
@@ -43,7 +33,7 @@ class Quix(System):
         topics = (self.commands_topic, self._states_topic)
         kafka.create_topics(self.servers, *topics)
         arguments = (self.servers, self.name, str(self.commit_interval), *topics)
-        return [str(_PYTHON), "-m", "benchmarks.relay.apps.quix_relay", *arguments]
+        return [str(python_with("quixstreams", _VERSION)), "-m", "benchmarks.relay.apps.quix_relay", *arguments]
 
     def answers(self, steps: int) -> Iterable[tuple[int, int, int]]:
         states = latest_states(self.servers, self._states_topic, steps)

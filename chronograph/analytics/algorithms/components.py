@@ -6,7 +6,7 @@ import pyarrow as pa
 from chronograph.analytics.algorithms.inputs import Viewed, arrays_of
 from chronograph.analytics.algorithms.sparse import Vector, simple
 from chronograph.analytics.values import Values
-from chronograph.history.arrays import from_numpy
+from chronograph.wire.arrays import from_numpy
 
 
 def weak_components(x: Viewed) -> Values[str]:

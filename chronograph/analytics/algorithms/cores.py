@@ -5,10 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from chronograph.analytics.algorithms.inputs import Viewed, arrays_of, scope_of
+from chronograph.analytics.algorithms.inputs import Viewed, arrays_of
 from chronograph.analytics.algorithms.sparse import Rows, Vector, simple
 from chronograph.analytics.values import Values
 from chronograph.history.progress import Bar
+from chronograph.history.scope import scope_of
 from chronograph.model.errors import InvalidValue
 
 _FEW = 32

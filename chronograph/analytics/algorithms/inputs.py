@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
-from chronograph.history.scope import Scope
+from chronograph.history.scope import Scope, scope_of
 from chronograph.history.topology import Arrays
 from chronograph.model.addresses import check_address
 from chronograph.model.errors import InvalidValue, NotFound
@@ -18,13 +18,6 @@ class Viewed(Protocol):
     """A snapshot or a view."""
 
     _scope: Scope
-
-
-def scope_of(x: Viewed) -> Scope:
-    scope = getattr(x, "_scope", None)
-    if not isinstance(scope, Scope):
-        raise InvalidValue(f"an algorithm takes a snapshot or a view, such as g.snapshot(), not a {type(x).__name__}")
-    return scope
 
 
 def arrays_of(x: Viewed, weight: str | None = None, *, positive: bool = False) -> Arrays:

@@ -7,8 +7,8 @@ import numpy as np
 from chronograph.analytics.algorithms.inputs import Viewed, arrays_of, number_of
 from chronograph.analytics.algorithms.sparse import simple
 from chronograph.analytics.values import Values
-from chronograph.history.arrays import from_numpy
 from chronograph.history.topology import Arrays
+from chronograph.wire.arrays import from_numpy
 
 
 def bfs(x: Viewed, source: str, *, directed: bool = True) -> Values[int]:

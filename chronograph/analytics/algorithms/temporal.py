@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chronograph.analytics.algorithms.inputs import Viewed, number_of, scope_of
+from chronograph.analytics.algorithms.inputs import Viewed, number_of
 from chronograph.analytics.algorithms.sparse import Vector
 from chronograph.analytics.values import Values
-from chronograph.history.arrays import from_numpy
 from chronograph.history.progress import Bar
+from chronograph.history.scope import scope_of
 from chronograph.model.times import Time, to_micros
+from chronograph.wire.arrays import from_numpy
 
 _NEVER = np.iinfo(np.int64).max
 _ALWAYS = np.iinfo(np.int64).min

@@ -9,11 +9,11 @@ from typing import Any, Self
 from chronograph.analytics.pregel.shifting import Graph, Via, shift
 from chronograph.analytics.pregel.topology import Topology
 from chronograph.analytics.pregel.vertex import Combine, PregelVertex, Superstep
-from chronograph.analytics.reading import read_rows, read_states, scope_of
+from chronograph.analytics.reading import read_rows, read_states
 from chronograph.analytics.values import Values
 from chronograph.history.display import counted, html_table
 from chronograph.history.progress import Bar
-from chronograph.history.scope import Scope
+from chronograph.history.scope import Scope, scope_of
 from chronograph.model.errors import ChronographError, InvalidValue
 
 Compute = Callable[[PregelVertex, list[Any]], object]

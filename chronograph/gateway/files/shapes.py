@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from chronograph.connect.files.options import Options, option
-from chronograph.connect.files.rows import Shape
+from chronograph.gateway.files.options import Options, option
+from chronograph.gateway.files.rows import Shape
 from chronograph.model import values
 from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from chronograph.connect.files.options import option
-from chronograph.connect.files.source import open_file
+from chronograph.gateway.files.options import option
+from chronograph.gateway.files.source import open_file
 from chronograph.model.errors import InvalidValue
 
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")

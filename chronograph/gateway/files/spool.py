@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronograph.connect.files.arrays import flat, gathered
-from chronograph.connect.files.source import PIECE_BYTES, PIECE_ROWS
+from chronograph.gateway.files.arrays import flat, gathered
+from chronograph.gateway.files.source import PIECE_BYTES, PIECE_ROWS
 from chronograph.model.errors import ChronographError
 from chronograph.model.times import MICROS_MAX, MICROS_MIN
 from chronograph.wire.arrays import contents, from_numpy, to_numpy

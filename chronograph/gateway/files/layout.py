@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from chronograph.connect.files.options import WHITESPACE, Options, find, option, plain, position_of
+from chronograph.gateway.files.options import WHITESPACE, Options, find, option, plain, position_of
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import VALUE_BYTES_MAX
 

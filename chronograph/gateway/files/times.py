@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronograph.connect.files.arrays import first_true
-from chronograph.connect.files.cells import each_distinct
-from chronograph.connect.files.options import Options, option
-from chronograph.connect.files.source import BadRow
+from chronograph.gateway.files.arrays import first_true
+from chronograph.gateway.files.cells import each_distinct
+from chronograph.gateway.files.options import Options, option
+from chronograph.gateway.files.source import BadRow
 from chronograph.model.times import MICROS_MAX, MICROS_MIN, to_micros
 from chronograph.wire.arrays import to_numpy
 from chronograph.wire.bulk import Numbers

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronograph.connect.files.source import PIECE_BYTES
+from chronograph.gateway.files.source import PIECE_BYTES
 from chronograph.wire.arrays import strings, to_numpy
 
 

@@ -14,11 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from chronograph.connect.files.arrays import first_true, gathered
-from chronograph.connect.files.layout import COMMENT, Row, detect, split
-from chronograph.connect.files.options import WHITESPACE, Options, option
-from chronograph.connect.files.source import Piece, Progress, Source, open_file
-from chronograph.connect.files.text import open_lines
+from chronograph.gateway.files.arrays import first_true, gathered
+from chronograph.gateway.files.layout import COMMENT, Row, detect, split
+from chronograph.gateway.files.options import WHITESPACE, Options, option
+from chronograph.gateway.files.source import Piece, Progress, Source, open_file
+from chronograph.gateway.files.text import open_lines
 from chronograph.model.limits import VALUE_BYTES_MAX
 from chronograph.wire.arrays import contents, from_numpy, mask, to_numpy
 

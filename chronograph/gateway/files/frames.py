@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from chronograph.connect.files.arrays import flat, gathered
-from chronograph.connect.files.source import PIECE_BYTES, PIECE_ROWS, Piece, Progress, Source, open_file
+from chronograph.gateway.files.arrays import flat, gathered
+from chronograph.gateway.files.source import PIECE_BYTES, PIECE_ROWS, Piece, Progress, Source, open_file
 from chronograph.model.errors import InvalidValue
 
 

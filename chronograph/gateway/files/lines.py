@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from chronograph.connect.files.options import Options
-from chronograph.connect.files.source import PIECE_BYTES, Piece, Progress, Source
-from chronograph.connect.files.text import open_lines
+from chronograph.gateway.files.options import Options
+from chronograph.gateway.files.source import PIECE_BYTES, Piece, Progress, Source
+from chronograph.gateway.files.text import open_lines
 from chronograph.wire.arrays import strings
 
 _CELLS_MAX = 1 << 19

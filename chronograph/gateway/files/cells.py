@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronograph.connect.files.arrays import distinct, first_true
-from chronograph.connect.files.options import option
-from chronograph.connect.files.source import BadRow
+from chronograph.gateway.files.arrays import distinct, first_true
+from chronograph.gateway.files.options import option
+from chronograph.gateway.files.source import BadRow
 from chronograph.model import values
 from chronograph.wire.arrays import from_numpy, strings, to_numpy
 

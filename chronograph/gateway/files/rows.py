@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronograph.connect.files import cells
-from chronograph.connect.files.arrays import text
-from chronograph.connect.files.options import Column, Options, find, option
-from chronograph.connect.files.source import BadRow, Piece, Progress, Source
-from chronograph.connect.files.times import Times
+from chronograph.gateway.files import cells
+from chronograph.gateway.files.arrays import text
+from chronograph.gateway.files.options import Column, Options, find, option
+from chronograph.gateway.files.source import BadRow, Piece, Progress, Source
+from chronograph.gateway.files.times import Times
 from chronograph.model import values
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import ADDRESS_BYTES_MAX, SHALLOW_BYTES

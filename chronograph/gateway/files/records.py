@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from chronograph.connect.files.arrays import flat, text
-from chronograph.connect.files.options import Options
+from chronograph.gateway.files.arrays import flat, text
+from chronograph.gateway.files.options import Options
 from chronograph.model.limits import MIB
 from chronograph.wire.arrays import mask, strings, to_numpy
 from chronograph.wire.avro import FORMAT

@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from chronograph.connect.files.delimited import Delimited
-from chronograph.connect.files.frames import Frame, Parquet
-from chronograph.connect.files.lines import JsonLines
-from chronograph.connect.files.options import Options
-from chronograph.connect.files.source import Source, open_file
+from chronograph.gateway.files.delimited import Delimited
+from chronograph.gateway.files.frames import Frame, Parquet
+from chronograph.gateway.files.lines import JsonLines
+from chronograph.gateway.files.options import Options
+from chronograph.gateway.files.source import Source, open_file
 from chronograph.model.errors import InvalidValue
 
 _FOREIGN = {
