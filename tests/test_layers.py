@@ -14,7 +14,7 @@ MAY_IMPORT = {
     "log": {"model", "wire"},
     "runtime": {"model", "wire", "engine", "log", "gateway"},
     "history": {"model", "wire", "log"},
-    "analytics": {"model", "history"},
+    "analytics": {"model", "wire", "history"},
     "gateway": {"model", "wire", "log"},
     "broker": {"model"},
 }
