@@ -30,7 +30,9 @@ def load(
     target_kind: Annotated[Text, Option(help="The kind of the targets, if it is another.")] = None,
     label: Annotated[str, Option(help="The label of the edges.")] = "",
     columns: Annotated[Text, Option(help="The other columns to load, with commas between. By default all.")] = None,
+    text: Annotated[Text, Option(help="Columns to keep as text even where they hold numbers.")] = None,
     again: Annotated[bool, Option("--again", help="Load it even if these rows were loaded before.")] = False,
+    grown: Annotated[bool, Option("--grown", help="Without --time: load only the rows added at its end.")] = False,
     snapshot_every: Annotated[Text, Option(help="Save a snapshot after each slice of event time, like 7d.")] = None,
     snapshot_prefix: Annotated[str, Option(help="Text to put before those snapshots' names.")] = "",
     timezone: Annotated[str, Option(help="The zone of times that have none, like Europe/Warsaw.")] = "UTC",
@@ -61,7 +63,9 @@ def load(
             target_kind=target_kind,
             label=label,
             columns=_listed(columns),
+            text=_listed(text),
             again=again,
+            grown=grown,
             snapshot_every=snapshot_every,
             snapshot_prefix=snapshot_prefix,
             timezone=timezone,
@@ -76,7 +80,9 @@ def load(
             encoding=encoding,
         )
     output.show(["rows", "loaded", "snapshots"], [(result.rows, result.loaded, len(result.snapshots))], json)
-    if result.loaded < result.rows:
+    if 0 < result.loaded < result.rows:
+        output.note(f"The rows up to number {result.rows - result.loaded:,} were loaded before, and were left out.")
+    if result.rows and not result.loaded:
         output.note("These rows were loaded before, so nothing was added. --again would add them once more.")
     elif result.snapshots:
         output.note(f"The snapshots run from {result.snapshots[0]} to {result.snapshots[-1]}.")

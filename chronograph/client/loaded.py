@@ -9,6 +9,6 @@ class Loaded(msgspec.Struct, frozen=True):
     rows: int
     """The rows of the input."""
     loaded: int
-    """All of them, or 0 if an earlier load had finished with the same rows."""
+    """Those that no earlier load had finished with."""
     snapshots: list[str]
     """With `snapshot_every`, the names of the snapshots, in order."""

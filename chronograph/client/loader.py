@@ -1,13 +1,14 @@
 """One load: read and check it all, note it in `meta`, send it, and settle.
 
 A load is named by its rows and by what they become. A shard takes each row of a named load once, so the way to
-finish one that was interrupted is to send all of it again.
+finish one that was interrupted is to send all of it again. An input that starts with all the rows of an earlier load
+has grown, and only the rest is sent.
 """
 
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -20,9 +21,9 @@ from chronograph.gateway.files.options import Options, option
 from chronograph.gateway.files.records import Packer
 from chronograph.gateway.files.rows import Rows
 from chronograph.gateway.files.shapes import shape_of
-from chronograph.gateway.files.spool import Spool, Summary
+from chronograph.gateway.files.spool import Head, Spool, Summary
 from chronograph.history.progress import Bar
-from chronograph.log.stored import KINDS
+from chronograph.log.stored import KINDS, SAVED
 from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue
 from chronograph.wire.commands import BULK, OP
@@ -39,6 +40,21 @@ class Note(msgspec.Struct):
     began: int
     """The event time of rows that have none."""
     finished: bool = False
+    rows: int = 0
+    skipped: int = 0
+    """The first rows, which an earlier load had."""
+
+
+Settle = Callable[[str | None], None]
+"""Is called after each slice, with the name to save it under if that is still to do."""
+
+
+class _Part(NamedTuple):
+    """The rows that one note stands for."""
+
+    spool: Spool
+    snapshots: dict[int, str]
+    """By the slices' numbers."""
 
 
 class Loader:
@@ -48,48 +64,63 @@ class Loader:
         self._options, self._every, self._prefix = options, every, prefix
         self._cleanup = ExitStack()
         self._spool = self._cleanup.enter_context(closing(Spool()))
-        self._fingerprint = ""
-        self.snapshots: list[str] = []
 
-    def read(self, data: Any, definition: Definition | None, entries: Mapping[str, Any]) -> None:
+    def read(self, data: Any, definition: Definition | None, entries: Mapping[str, Any]) -> Summary:
         """Raises at the first row that cannot be loaded."""
-        options, summary = self._options, Summary()
+        options = self._options
+        settings = options.kind, options.target_kind, options.label, bool(options.message), self._every
+        summary = Summary(msgspec.json.encode(settings), (note.rows for note in _notes(entries).values()))
         shape = shape_of(options, definition, entries.get(KINDS, {}))
         with closing(Bar("Reading", 1000)) as bar:
             for table in Rows(open_source(data, options), options, shape).tables(lambda at: bar.show(int(1000 * at))):
                 summary.add(table)
                 self._spool.add(table)
-        if self._every is not None and self._spool.rows:
-            start, length, names = slices.cut(summary.earliest, summary.latest, self._every)
-            self.snapshots = [self._prefix + name for name in names]
-            with closing(self._spool) as whole:
-                self._spool = self._cleanup.enter_context(closing(Spool()))
-                for table in whole.tables():
-                    self._spool.add_by_time(table, start, length)
-        settings = options.kind, options.target_kind, options.label, bool(options.message), self._every
-        self._fingerprint = summary.fingerprint(msgspec.json.encode(settings))
+        self._slices(summary.head())  # Too many are refused before the graph is created.
+        return summary
 
-    def send(self, session: Session, again: bool, saved: set[str], settle: Callable[[str | None], None]) -> Loaded:
-        """`settle` is called after each slice, with the name to save it under if that is still to do."""
-        graph = session.graph
-        entry, rows = LOADS + self._fingerprint, self._spool.rows
-        note = msgspec.convert(graph.entries().get(entry), Note | None)
+    def send(self, session: Session, summary: Summary, again: bool, grown: bool, settle: Settle) -> Loaded:
+        entries, whole = session.graph.entries(), summary.head()
+        notes = _notes(entries)
+        note = notes.get(whole.fingerprint)
         if note is not None and note.finished and not again:
             settle(None)
-            return Loaded(rows, 0, [name for name in self.snapshots if name in saved])
-        if note is None or note.finished:
-            if taken := [name for name in self.snapshots if name in saved]:
+            names = sliced.names if (sliced := self._slices(whole)) else []
+            return Loaded(whole.rows, 0, [name for name in names if SAVED + name in entries])
+        if note is not None and not note.finished:
+            return self._send(session, whole, note, settle, fresh=False)
+        known = None if again else next((head for head in summary.heads[::-1] if head.fingerprint in notes), None)
+        resumed = Loaded(0, 0, [])
+        if known is not None:
+            if self._options.time is None and not grown:
                 raise InvalidValue(
-                    f"{graph.name!r} has a snapshot named {taken[0]!r} already; set this load's apart with "
-                    f"{option('snapshot_prefix')}. Nothing was loaded"
+                    f"the rows up to number {known.rows:,} equal those of an earlier load, and without times they may "
+                    f"be those or new ones; pass {option('grown')} to load only the rest, or {option('again')} to "
+                    "load all. Nothing was loaded"
                 )
-            note = Note(note.run + 1 if note else 1, time.time_ns() // 10**6 * 1000)
+            if not (earlier := notes[known.fingerprint]).finished:
+                resumed = self._send(session, known, earlier, settle, fresh=False)
+        began = time.time_ns() // 10**6 * 1000
+        note = Note(note.run + 1 if note else 1, began, rows=whole.rows, skipped=known.rows if known else 0)
+        loaded = self._send(session, whole, note, settle, fresh=True)
+        return Loaded(whole.rows, resumed.loaded + loaded.loaded, resumed.snapshots + loaded.snapshots)
+
+    def _send(self, session: Session, head: Head, note: Note, settle: Settle, fresh: bool) -> Loaded:
+        graph, entry = session.graph, LOADS + head.fingerprint
+        spool, snapshots = self._part(head, note.skipped)
+        entries = graph.entries()
+        saved = {name for name in snapshots.values() if SAVED + name in entries}
+        if fresh and saved:
+            raise InvalidValue(
+                f"{graph.name!r} has a snapshot named {min(saved)!r} already; set this load's apart with "
+                f"{option('snapshot_prefix')}. Nothing was loaded"
+            )
+        if fresh:
             graph.put(entry, note)
-        packer = Packer(self._options, f"{self._fingerprint}/{note.run}", graph.partitions, note.began)
-        tables = self._spool.by_vertex if self._options.key is None else self._spool.tables
+        packer = Packer(self._options, f"{head.fingerprint}/{note.run}", graph.partitions, note.began)
+        tables = spool.by_vertex if self._options.key is None else spool.tables
         self._keep_running(session)
-        with closing(LoadProgress(graph, rows)) as progress:
-            for number, name in enumerate(self.snapshots or [None]):
+        with closing(LoadProgress(graph, spool.rows)) as progress:
+            for number, name in snapshots.items() or [(0, None)]:
                 for table in tables(number):
                     records = list(packer.records(table))
                     for shard, key, value in records:
@@ -99,7 +130,25 @@ class Loader:
                 if name not in saved:
                     settle(name)
         graph.put(entry, msgspec.structs.replace(note, finished=True))
-        return Loaded(rows, rows, self.snapshots)
+        return Loaded(head.rows, spool.rows, list(snapshots.values()))
+
+    def _slices(self, head: Head) -> slices.Slices | None:
+        if self._every is None or not head.rows:
+            return None
+        sliced = slices.cut(head.earliest, head.latest, self._every)
+        return sliced._replace(names=[self._prefix + name for name in sliced.names])
+
+    def _part(self, head: Head, skipped: int) -> _Part:
+        sliced = self._slices(head)
+        if sliced is None and head.rows - skipped == self._spool.rows:
+            return _Part(self._spool, {})
+        spool = self._cleanup.enter_context(closing(Spool()))
+        for table in self._spool.between(skipped, head.rows):
+            if sliced is None:
+                spool.add(table)
+            else:
+                spool.add_by_time(table, sliced.start, sliced.length)
+        return _Part(spool, dict(list(enumerate(sliced.names))[spool.first_slice :]) if sliced else {})
 
     def _keep_running(self, session: Session) -> None:
         """Run a graph that has no code throughout. Left to `settle`, each slice would restore it from the log."""
@@ -111,3 +160,12 @@ class Loader:
 
     def close(self) -> None:
         self._cleanup.close()
+
+
+def _notes(entries: Mapping[str, Any]) -> dict[str, Note]:
+    """By fingerprint."""
+    return {
+        name.removeprefix(LOADS): msgspec.convert(entry, Note)
+        for name, entry in entries.items()
+        if name.startswith(LOADS)
+    }

@@ -6,7 +6,6 @@ from typing import Any
 
 from chronograph.client.live import Live
 from chronograph.client.loaded import Loaded
-from chronograph.log.stored import SAVED
 from chronograph.model.errors import NotFound
 from chronograph.model.times import Duration, parse_duration
 from chronograph.model.types import Message
@@ -27,7 +26,9 @@ class Loading(Live):
         target_kind: str | None = None,
         label: str = "",
         columns: Sequence[str | int] | None = None,
+        text: Sequence[str | int] | None = None,
         again: bool = False,
+        grown: bool = False,
         snapshot_every: Duration | None = None,
         snapshot_prefix: str = "",
         timezone: str = "UTC",
@@ -45,7 +46,8 @@ class Loading(Live):
 
         With `source` and `target` each row is a link, and the other columns are its properties. With `key` they are
         put into that vertex or, with `message`, sent to it. Every row is checked before any is written. Loading the
-        same rows in the same way again only finishes what was interrupted, unless `again` is set.
+        same rows in the same way again only finishes what was interrupted, unless `again` is set. Of an input that
+        has grown at its end only the new rows are loaded; if it has no times, `grown` must say that it has.
         """
         from chronograph.client.loader import Loader  # Arrow is slow to import.
         from chronograph.gateway.files.options import Options
@@ -60,6 +62,7 @@ class Loading(Live):
             target_kind=kind if target_kind is None else target_kind,
             label=label,
             columns=columns,
+            text=text,
             names=names,
             timezone=timezone,
             time_format=time_format,
@@ -76,10 +79,9 @@ class Loading(Live):
         with suppress(NotFound):
             entries = self.stored().entries()
         with closing(Loader(options, every, snapshot_prefix)) as loader:
-            loader.read(data, self._definition, entries)
+            summary = loader.read(data, self._definition, entries)
             session = self._open(create=True)
-            saved = {name for name in loader.snapshots if SAVED + name in entries}
-            loaded = loader.send(session, again, saved, self._settle_slice)
+            loaded = loader.send(session, summary, again, grown, self._settle_slice)
         if failures := session.letters.new_failures():
             raise failures
         return loaded

@@ -4,7 +4,7 @@
 queries. These do not.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -43,3 +43,21 @@ def contents(column: pa.Array) -> memoryview:
     _, offsets, data = column.buffers()
     bounds = memoryview(offsets).cast("B").cast("i")
     return memoryview(data or b"")[bounds[column.offset] : bounds[column.offset + len(column)]]
+
+
+def gathered(batches: Iterable[pa.RecordBatch], limit: int) -> Iterator[pa.RecordBatch]:
+    """Small batches joined, up to so many bytes."""
+    held: list[pa.RecordBatch] = []
+    size = 0
+    for batch in batches:
+        if held and size + batch.nbytes > limit:
+            yield _joined(held)
+            held, size = [], 0
+        held.append(batch)
+        size += batch.nbytes
+    if held:
+        yield _joined(held)
+
+
+def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    return pa.concat_batches(batches) if len(batches) > 1 else batches[0]

@@ -16,6 +16,7 @@ from chronograph.cli import app
 from chronograph.gateway.files import spool
 
 MAIL = "from,to,sent\nana,bo,2024-01-16 08:00\nana,bo,2024-01-01 09:00\nbo,cy,2024-01-08 00:00\n"
+LATER = "cy,ana,2024-01-23 12:00\n"
 
 
 @pytest.fixture
@@ -44,6 +45,41 @@ def test_the_same_rows_load_once(url, name, mail):
             ("person/ana", "inbox/bo", "wrote", 2),
             ("person/bo", "inbox/cy", "wrote", 1),
         ]
+
+
+def test_a_file_that_has_grown_loads_its_new_rows(url, name, mail):
+    with cg.connect(name, url) as g:
+        for text, loaded in (MAIL, 3), (MAIL + LATER, 1), (MAIL + 3 * LATER, 2), (MAIL + LATER, 0):
+            mail.write_text(text)
+            assert g.load(mail, 1, 2, 3).loaded == loaded
+        assert one(g.snapshot(), "select count(*) from edge_events") == (6,)
+        mail.write_text(MAIL + 4 * LATER)
+        assert g.load(mail, 1, 2, 3, again=True).loaded == 7
+
+
+def test_without_times_the_same_first_rows_may_be_new():
+    with cg.connect("g", ":memory:") as g:
+        tables = [pa.table({"a": ["x"] * rows, "b": ["y"] * rows}) for rows in (1, 2, 3)]
+        g.load(tables[0], "a", "b")
+        with pytest.raises(cg.InvalidValue, match=r"up to number 1 equal .* --grown .* --again"):
+            g.load(tables[1], "a", "b")
+        assert g.load(tables[1], "a", "b", grown=True).loaded == 1
+        assert g.load(tables[2], "a", "b", again=True).loaded == 3
+        assert one(g.snapshot(), "select count from edges") == (5,)
+
+
+def test_a_file_that_grew_after_its_load_was_interrupted(mail, monkeypatch):
+    def interrupt(self, name):
+        raise KeyboardInterrupt
+
+    with cg.connect("g", ":memory:") as g:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(type(g), "_settle_slice", interrupt)
+            g.load(mail, 1, 2, 3, snapshot_every="7d")
+        mail.write_text(MAIL + LATER)
+        result = g.load(mail, 1, 2, 3, snapshot_every="7d")
+        assert (result.loaded, result.snapshots) == (4, [saved.name for saved in g.snapshots()])
+        assert [one(g.snapshot(each), "select count(*) from events")[0] for each in result.snapshots] == [1, 2, 3, 4]
 
 
 def test_a_bad_row_writes_nothing(mail, tmp_path):

@@ -25,7 +25,7 @@ PLACED = {"source": 1, "target": 2}
 
 @pytest.fixture
 def read(tmp_path):
-    def read(data, **options):
+    def read(data, /, **options):
         if isinstance(data, str | bytes):
             (tmp_path / "input").write_bytes(data.encode() if isinstance(data, str) else data)
             data = tmp_path / "input"
@@ -119,18 +119,61 @@ def test_no_rows(read, text):
     assert read(text, **NAMED) == []
 
 
-def test_a_first_row_of_words(read, caplog):
-    assert read("source,target\nx,y\n", **PLACED) == [("x", "y")]
-    assert read("x,y\ny,z\n", **PLACED) == [("x", "y"), ("y", "z")]
-    assert not caplog.text
-    assert len(read("boss,clerk\nx,y\n", **PLACED)) == 2
-    assert "line 1: taken for data; if it is a header, pass --header" in caplog.text
-    assert read("boss,clerk\nx,y\n", **PLACED, header=True) == [("x", "y")]
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("source,target\nx,y\n", "x"),
+        ("boss,clerk,pay\nx,y,1\n", "x"),
+        ("user1,user2,weight\nuser2,user3,1\n", "user2"),
+        ("x,y\ny,z\n", "x"),
+        ("u17,u4\nu9,u23\n", "u17"),
+        ("a@x.org,b@x.org\nc@x.org,d@x.org\n", "a@x.org"),
+    ],
+)
+def test_a_first_row_that_shows_what_it_is(read, text, first):
+    assert read(text, **PLACED)[0][0] == first
 
 
-def test_a_stray_word_among_numbers_is_pointed_out(read, caplog):
-    assert read("x,y,1\nx,y,2\nx,y,(3)\n", **PLACED)[0][2] == {"column3": "1"}
-    assert "line 3: '(3)' is no number, so all of the column 'column3' is loaded as text" in caplog.text
+@pytest.mark.parametrize(
+    "text", ["boss,clerk\nx,y\n", "user1,user2\nuser2,user3\n", "user1,user2,5\nuser2,user3,1\n", "a,b,NA\nx,y,1\n"]
+)
+def test_a_first_row_in_doubt_is_neither_dropped_nor_loaded(read, text):
+    names = ["p", "q", "r"][: text.partition("\n")[0].count(",") + 1]
+    for options in PLACED, {"source": "p", "target": "q", "names": names}:
+        with pytest.raises(cg.InvalidValue, match=r"line 1: .* may be a header or data; pass --header"):
+            read(text, **options)
+        assert [len(read(text, **options, header=header)) for header in (True, False)] == [1, 2]
+
+
+def test_a_header_that_repeats_the_given_names(read):
+    assert read("p,q\nx,y\n", source="p", target="q", names=["p", "q"]) == [("x", "y")]
+
+
+@pytest.mark.parametrize("stray", ["(3)", "#DIV/0!", "inf", "about 3"])
+def test_a_stray_word_among_numbers(read, stray):
+    text = "x,y,1\nx,y,2\n" + "x,y,\n" * 5 + f"x,y,{stray}\n"
+    with pytest.raises(cg.InvalidValue, match=r"line 8: .* is no number like the others .* --text 'column3'"):
+        read(text, **PLACED)
+    assert read(text, **PLACED, text=[3])[0][2] == {"column3": "1"}
+
+
+def test_a_stray_word_in_a_later_piece(read, monkeypatch):
+    monkeypatch.setattr("chronograph.gateway.files.delimited.PIECE_BYTES", 0)
+    monkeypatch.setattr("chronograph.gateway.files.delimited._BLOCK_BYTES", 60)
+    with pytest.raises(cg.InvalidValue, match="line 21: 'none yet' is no number"):
+        read("x,y,1\n" * 20 + "x,y,none yet\n", **PLACED)
+
+
+def test_signs_exponents_and_codes(read):
+    rows = read("x,y,+1,1e-120,+4822123456,02134\nx,y,-1,1,+4822123457,90210\nx,y,+1,1,,SW1\n", **PLACED)
+    assert list(rows[0][2].values()) == [1, 1e-120, "+4822123456", "02134"]
+
+
+def test_a_point_beside_decimal_commas(read):
+    text = "x;y;1,5;1.250\nx;y;2;7\n"
+    with pytest.raises(cg.InvalidValue, match=r"line 1: '1\.250' .* decimal point or a thousands separator"):
+        read(text, **PLACED)
+    assert read(text, **PLACED, decimal=",")[0][2] == {"column3": 1.5, "column4": 1250}
 
 
 def test_separators_inside_values(read):
@@ -179,7 +222,10 @@ GOOD = "# Mail\n" + CLEAN + '\n"two\nlines",b,2024-01-01,1\n' + "a,b,2024-01-01,
         (GOOD + "a,b,2024-02-30,1\n", "line 1,008: cannot read the time '2024-02-30'"),
         (GOOD + 'a,b,2024-01-01,"1\na,b,2024-01-01,1\n', "line 1,008: a quoted value is not closed"),
         (GOOD + "a" * 9000 + ",b,2024-01-01,1\n", "line 1,008: the source is 9,000 bytes long"),
-        (GOOD + "a,b,2024-01-01," + "x" * 1_100_000, "line 1,008: the row is .* over the limit"),
+        (
+            GOOD.replace(",1\n", ",x\n") + "a,b,2024-01-01," + "x" * 1_100_000,
+            "line 1,008: the row is .* over the limit",
+        ),
         (GOOD.encode() + b"\xff,b,2024-01-01,1\n", "line 1,008: this is not utf-8"),
         (gzip.compress(GOOD.encode())[:-20], "cannot read"),
         (dated("1704447000", "1704447000000"), "line 2: the time .* far smaller than others"),

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from chronograph.gateway.files.arrays import distinct, first_true
 from chronograph.gateway.files.options import option
@@ -19,8 +20,10 @@ from chronograph.wire.arrays import from_numpy, strings, to_numpy
 
 T = TypeVar("T")
 
-_MISSING = r"(?i:|na|n/a|#n/a|nan|null|none|-|\\N)"
+MISSING = r"(?i:|na|n/a|#n/a|nan|null|none|-|\\N)"
 _TRUTHS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
+_CODE = r"0\d+|\d{19,}|\+\d{7,}"
+"""Digits that are no number: a postal code, a long id, a telephone number."""
 _GROUP = "[ '\u00a0\u202f{}]"
 
 
@@ -28,7 +31,8 @@ def _number_pattern(mark: str, group: str, zeros: bool = False) -> str:
     """Leading zeros mark a code, such as a postal one, and so do more digits than a 64-bit integer has."""
     digits = r"\d+" if zeros else r"0|[1-9]\d{0,17}"
     whole = rf"(?:{digits}|[1-9]\d{{0,2}}(?:{_GROUP.format(group)}\d{{3}}){{1,5}})"
-    return rf"[-{'+' * zeros}\x{{2212}}]?(?:{whole}(?:[{mark}]\d+)?|[{mark}]\d+)(?:[eE][-+]?\d\d?)?"
+    start = rf"[-{'+' * zeros}\x{{2212}}]?(?:{whole}(?:[{mark}]\d+)?|[{mark}]\d+)"
+    return rf"(?:{start}|\+(?:0|[1-9]\d{{0,5}})(?:[{mark}]\d+)?)(?:[eE](?:[-+]?\d\d?|-[12]\d\d))?"
 
 
 _SORTS = {".": _number_pattern(".", ","), ",": _number_pattern(",", "."), "boolean": "(?i:true|false)"}
@@ -107,6 +111,10 @@ def rewritten(cell: str) -> bytes:
     return values.encode(values.decode(cell.encode())) if cell else b""
 
 
+def _matching(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return to_numpy(pc.match_substring_regex(cells, f"^(?:{pattern})$"))
+
+
 class Sort:
     """What a column of text holds. It is numbers, or truth values, only if all of it is."""
 
@@ -115,49 +123,54 @@ class Sort:
         self._declared = declared
         self._marks = [decimal] if decimal else [".", ","]
         self._possible = [*self._marks, "boolean"] if declared in (None, "number", "integer") else []
-        self._seen = False
-        self.doubt: tuple[int, str] | None = None
-        """The first row whose number depends on the decimal mark, while nothing has shown which that is."""
+        self.doubts: dict[str, tuple[int, str]] = {}
+        """For each mark, the first row whose number has it, while nothing has shown whether it is the decimal one."""
         self.stray: tuple[int, str] | None = None
         """The first row that keeps a column of mostly numbers from being one."""
+        self._filled = 0
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark, if the column's numbers have shown it."""
+        return self._possible[0] if self._possible in (["."], [","]) else None
 
     def observe(self, column: pa.Array, numbers: Any) -> None:
         if not self._possible:
             return
-        cells = pc.utf8_trim_whitespace(column.unique())
-        cells = cells.filter(pc.invert(pc.match_substring_regex(cells, f"^{_MISSING}$")))
-        self._seen |= len(cells) > 0
-        self._possible = [
-            sort for sort in self._possible if not pc.match_substring_regex(cells, f"^(?:{_SORTS[sort]})$").false_count
-        ]
-        if not self._possible and self._declared is None:
-            self._find_stray(column, numbers)
+        encoded = column.dictionary_encode()
+        cells, codes = pc.utf8_trim_whitespace(encoded.dictionary), to_numpy(encoded.indices)
+        filled = ~_matching(cells, MISSING)
+        misfits = {sort: filled & ~_matching(cells, _SORTS[sort]) for sort in self._possible}
+        self._possible = [sort for sort, flags in misfits.items() if not flags.any()]
+        self._filled += int(filled[codes].sum())
+        if not self._possible and self._declared is None and not _matching(cells, _CODE).any():
+            sort = min(misfits, key=lambda sort: np.count_nonzero(misfits[sort][codes]))
+            strays = np.flatnonzero(misfits[sort][codes])
+            if sort != "boolean" and 2 * len(strays) < self._filled:
+                cell = column[int(strays[0])].as_py()
+                self.stray = (
+                    int(numbers[strays[0]]),
+                    f"{cell[:40]!r} is no number like the others in the column {self._name!r}; mend it, or keep the "
+                    f"whole column as text with {option('text', self._name)}",
+                )
         if self._possible[:2] != [".", ","]:
-            self.doubt = None
-        elif self.doubt is None and (index := first_true(pc.match_substring(column, ","))) is not None:
-            self.doubt = (
-                int(numbers[index]),
-                (
-                    f"{column[index].as_py()!r} in the column {self._name!r} may have a decimal comma or a thousands "
-                    f"separator; pass {option('decimal', ',')} or '.'"
-                ),
-            )
-
-    def _find_stray(self, column: pa.Array, numbers: Any) -> None:
-        fitting = pc.match_substring_regex(column, rf"^\s*(?:-?\d+(?:[.,]\d+)*|{_MISSING})\s*$")
-        mostly = pc.match_substring_regex(column, r"^\s*-?\d[\d.,]*\s*$").true_count > len(column) / 2
-        if mostly and (index := first_true(pc.invert(fitting))) is not None:
-            words = (
-                f"{column[index].as_py()[:40]!r} is no number, so all of the column {self._name!r} is loaded as text"
-            )
-            self.stray = int(numbers[index]), words
+            self.doubts = {}
+            return
+        for mark in ",.":
+            if mark not in self.doubts and (index := first_true(pc.match_substring(column, mark))) is not None:
+                self.doubts[mark] = (
+                    int(numbers[index]),
+                    f"{column[index].as_py()!r} in the column {self._name!r} may have a decimal "
+                    f"{'comma' if mark == ',' else 'point'} or a thousands separator; "
+                    f"pass {option('decimal', ',')} or '.'",
+                )
 
     def as_json(self, cell: str) -> bytes:
         """Empty for a missing value."""
-        sort = self._declared or (self._possible[0] if self._possible and self._seen else "string")
+        sort = self._declared or (self._possible[0] if self._possible and self._filled else "string")
         if sort == "string":
             return cell.encode() and values.encode(cell)
-        if re.fullmatch(_MISSING, cell := cell.strip()):
+        if re.fullmatch(MISSING, cell := cell.strip()):
             return b""
         if sort in ("array", "object"):
             return rewritten(cell)

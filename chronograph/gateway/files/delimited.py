@@ -14,13 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from chronograph.gateway.files.arrays import first_true, gathered
+from chronograph.gateway.files.arrays import first_true
 from chronograph.gateway.files.layout import COMMENT, Row, detect, split
 from chronograph.gateway.files.options import WHITESPACE, Options, option
-from chronograph.gateway.files.source import Piece, Progress, Source, open_file
+from chronograph.gateway.files.source import PIECE_BYTES, Piece, Progress, Source, open_file
 from chronograph.gateway.files.text import open_lines
 from chronograph.model.limits import VALUE_BYTES_MAX
-from chronograph.wire.arrays import contents, from_numpy, mask, to_numpy
+from chronograph.wire.arrays import contents, from_numpy, gathered, mask, to_numpy
 
 _SAMPLE_LINES = 200
 _BLOCK_BYTES = 2 * VALUE_BYTES_MAX
@@ -115,7 +115,7 @@ class Delimited(Source):
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ) as batches:
-            for batch in gathered(batches):
+            for batch in gathered(batches, PIECE_BYTES):
                 yield self._words(batch.column(0)) if spaced else batch.columns
 
     def _words(self, lines: pa.Array) -> list[pa.Array]:

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from chronograph.gateway.files.arrays import flat, gathered
+from chronograph.gateway.files.arrays import flat
 from chronograph.gateway.files.source import PIECE_BYTES, PIECE_ROWS, Piece, Progress, Source, open_file
 from chronograph.model.errors import InvalidValue
+from chronograph.wire.arrays import gathered
 
 
 class _Typed(Source):
@@ -25,7 +26,7 @@ class _Typed(Source):
 
     def _cut(self, batches: Iterable[pa.RecordBatch], total: int | None, progress: Progress) -> Iterator[Piece]:
         done = 0
-        for batch in gathered(batches):
+        for batch in gathered(batches, PIECE_BYTES):
             step = _piece_rows(batch.num_rows, batch.nbytes)
             for start in range(0, batch.num_rows, step):
                 share = batch.slice(start, step)

@@ -1,12 +1,12 @@
 """Works out a delimited file's separator, its header and where its rows start, from its first lines."""
 
 import csv
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from chronograph.gateway.files.cells import MISSING
 from chronograph.gateway.files.options import WHITESPACE, Options, find, option, plain, position_of
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import VALUE_BYTES_MAX
@@ -20,7 +20,7 @@ _TITLES = re.compile(
     r"((source|src|target|dst|dest|destination|from|to|sender|receiver|recipient|node|vertex|user|start|end)[ _]?)+"
     r"(id|name|\d)?|id|key|name|label|time|timestamp|date|weight"
 )
-_logger = logging.getLogger("chronograph")
+_COUNTER = re.compile(r"[\da-f]*\d[\da-f]*")
 
 
 class Row(NamedTuple):
@@ -74,22 +74,21 @@ def detect(lines: list[str], options: Options, name: str) -> Layout:
     rows = _filled(body, separator, top)
     wanted = [column for column in options.roles if position_of(column) is None]
     width = _width(rows)
-    head = None if options.header is False else _header(rows, width, [] if options.names else wanted, options)
+    told = _titles(next(split(comments[-1:], separator, 0)).cells) if comments else []
+    told = told[1:] if told and not told[0] else told
+    if not (wanted and len(told) == width and all(find(column, told) is not None for column in wanted)):
+        told = []
+    head = None if options.header is False else _header(rows, width, bool(told), options, name)
     if head is not None:
         top, names = head.end, _titles(head.cells)
     else:
         while rows and len(rows[0].cells) != width and rows[0].cells[0].startswith(tuple(_MARKS)):
             top = rows.pop(0).end
-        told = _titles(next(split(comments[-1:], separator, 0)).cells) if comments else []
-        told = told[1:] if told and not told[0] else told
-        usable = wanted and len(told) == width and all(find(column, told) is not None for column in wanted)
-        names = told if usable else [""] * width
+        names = told or [""] * width
     if options.names is not None:
         if rows and len(options.names) != len(names):
             raise InvalidValue(f"{name} has {len(names)} columns, and {len(options.names)} names were given")
         names = list(options.names)
-    if head is None and options.header is None and not wanted and len(rows) > 1 and not _is_data(rows[0], rows[1:]):
-        _logger.warning("%s, line %d: taken for data; if it is a header, pass %s", name, rows[0].line, option("header"))
     names = [title or f"column{position}" for position, title in enumerate(names, 1)]
     full = [row for row in rows if len(row.cells) == width > 1]
     unquoted = [cell for row in full for cell in row.cells[1:] if cell and not {separator, '"', "\n"} & set(cell)]
@@ -149,31 +148,53 @@ def _separator(lines: list[str], skipped: int, options: Options) -> str:
     return max(scores, key=scores.__getitem__)
 
 
-def _header(rows: list[Row], width: int, wanted: Sequence[str | int], options: Options) -> Row | None:
-    if wanted and (found := _named(rows, wanted)):
+def _header(rows: list[Row], width: int, commented: bool, options: Options, name: str) -> Row | None:
+    """`commented` says that a comment has named the columns. A first row that could be either is an error."""
+    wanted = [column for column in options.roles if position_of(column) is None]
+    if wanted and (found := _named(rows[:1] if options.names else rows, wanted)):
         return found
     # Whatever stands above a header is a title. Above data it is a bad row, and is reported.
     start = next((index for index, row in enumerate(rows) if len(row.cells) == width and row.filled > 1), 0)
     if not rows:
         return None
-    first, rest = rows[start], rows[start + 1 :]
+    first, rest = rows[start], [row for row in rows[start + 1 :] if len(row.cells) == width]
     if options.header:
         return first
-    used = [first.cells[at - 1] for column in options.roles if (at := position_of(column)) and at <= len(first.cells)]
-    if used and all(_TITLES.fullmatch(plain(cell).lstrip(_MARKS)) for cell in used):
-        return first
-    if _is_data(first, rest):
+    if commented:
         return None
-    columns = zip(first.cells, *(row.cells for row in rest if len(row.cells) == width), strict=False)
-    figures = any(cell and rest and sum(map(_is_figure, others)) > len(others) / 2 for cell, *others in columns)
-    return first if figures or (wanted and not options.skip and first.line == 1) else None
+    data, over_figures = _is_data(first, rest), _is_over_figures(first, rest)
+    if wanted and not options.names:  # No row has those names. The error for that lists what this one has.
+        return first if over_figures or not data else None
+    places = (find(column, options.names or [""] * len(first.cells)) for column in options.roles)
+    used = [first.cells[place] for place in places if place is not None and place < len(first.cells)]
+    titled = bool(used) and all(_TITLES.fullmatch(plain(cell).lstrip(_MARKS)) for cell in used)
+    if (titled and over_figures) or (not data and (titled or over_figures)):
+        return first
+    if data and not titled:
+        return None
+    raise InvalidValue(
+        f"{name}, line {first.line:,}: {', '.join(first.cells)[:80]!r} may be a header or data; "
+        f"pass {option('header')} to leave it out, or --no-header (header=False) to load it. Nothing was loaded"
+    )
 
 
 def _is_figure(cell: str) -> bool:
     return bool(_FIGURE.fullmatch(cell))
 
 
+def _is_over_figures(first: Row, rest: Sequence[Row]) -> bool:
+    """Whether it has a word where the other rows have numbers or dates."""
+    return any(
+        not (_is_figure(cell) or re.fullmatch(MISSING, cell.strip())) and sum(map(_is_figure, below)) > len(below) / 2
+        for cell, *below in zip(first.cells, *(row.cells for row in rest), strict=False)
+    )
+
+
 def _is_data(first: Row, rest: Sequence[Row]) -> bool:
-    """A header has no number or date, and its words do not come again."""
-    later = {cell for row in rest if row.cells != first.cells for cell in row.cells}
-    return any(cell and (_is_figure(cell) or cell in later) for cell in first.cells)
+    """A header has no number, date or address, and its words do not come again, even with another number in them."""
+    later = {_COUNTER.sub("0", cell) for row in rest if row.cells != first.cells for cell in row.cells}
+    return any(
+        _is_figure(cell) or re.search(r"\w(@|://)\w", cell) or _COUNTER.sub("0", cell) in later
+        for cell in first.cells
+        if cell.strip()
+    )

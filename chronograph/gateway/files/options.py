@@ -34,6 +34,7 @@ class Options(msgspec.Struct, kw_only=True):
     target_kind: str = "node"
     label: str = ""
     columns: Sequence[Column] | None = None
+    text: Sequence[Column] | None = None
     names: Sequence[str] | None = None
     timezone: str = "UTC"
     time_format: str | None = None
@@ -57,9 +58,9 @@ class Options(msgspec.Struct, kw_only=True):
             if not check_text(kind, "the kind") or "/" in kind:
                 raise InvalidValue(f"{kind!r} cannot be a kind; use a word with no slash, like person")
         check_text(self.label, "the label")
-        if isinstance(self.columns, str) or isinstance(self.names, str):
-            raise InvalidValue("columns= and names= each take a list")
-        for column in (*self.roles, *(self.columns or ())):
+        if any(isinstance(given, str | int) for given in (self.columns, self.text, self.names)):
+            raise InvalidValue("columns=, text= and names= each take a list")
+        for column in (*self.roles, *(self.columns or ()), *(self.text or ())):
             if not (isinstance(column, str) or (type(column) is int and column >= 1)):
                 raise InvalidValue(f"{column!r} is no column; give its name, or its position from 1")
         self._check_reading()

@@ -1,6 +1,5 @@
 """From an input's pieces to checked rows: a vertex's key, perhaps a target's, a time and a body."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -18,8 +17,6 @@ from chronograph.model import values
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import ADDRESS_BYTES_MAX, SHALLOW_BYTES
 from chronograph.wire.arrays import from_numpy, strings, to_numpy
-
-_logger = logging.getLogger("chronograph")
 
 
 class Shape(NamedTuple):
@@ -83,16 +80,20 @@ class Rows:
 
     def _learn_sorts(self, fields: dict[int, str], progress: Progress) -> None:
         source, types = self._source, self._shape.types
+        texts = {self._index(column) for column in self._options.text or ()}
         self._sorts = {
-            index: cells.Sort(name, self._options.decimal, types.get(name)) for index, name in fields.items()
+            index: cells.Sort(name, self._options.decimal, "string" if index in texts else types.get(name))
+            for index, name in fields.items()
         }
         for piece in source.pieces(progress):
             for index, sort in self._sorts.items():
                 sort.observe(piece.columns[index], piece.numbers)
-        for number, cause in filter(None, (sort.doubt for sort in self._sorts.values())):
+        # 1.250 is taken for a decimal, unless another column has decimal commas.
+        marks = ",." if any(sort.mark == "," for sort in self._sorts.values()) else ","
+        faults = [fault for sort in self._sorts.values() for fault in (sort.stray, *map(sort.doubts.get, marks))]
+        if any(faults):
+            number, cause = min(filter(None, faults))
             raise source.error(source.place(number), cause)
-        for number, cause in filter(None, (sort.stray for sort in self._sorts.values())):
-            _logger.warning("%s, %s: %s", source.name, source.place(number), cause)
 
     def _table(self, piece: Piece, roles: list[int], fields: dict[int, str]) -> pa.Table:
         options, columns = self._options, [piece.columns[index] for index in roles]

@@ -3,18 +3,19 @@
 import hashlib
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronograph.gateway.files.arrays import flat, gathered
+from chronograph.gateway.files.arrays import flat
 from chronograph.gateway.files.source import PIECE_BYTES, PIECE_ROWS
 from chronograph.model.errors import ChronographError
 from chronograph.model.times import MICROS_MAX, MICROS_MIN
-from chronograph.wire.arrays import contents, from_numpy, to_numpy
+from chronograph.wire.arrays import contents, from_numpy, gathered, to_numpy
 from chronograph.wire.bulk import Numbers
 from chronograph.wire.hashing import hashes
 
@@ -31,6 +32,10 @@ class Spool:
         self._sizes: Counter[int] = Counter()
         self._held = 0
         self._file = tempfile.SpooledTemporaryFile(1)  # noqa: SIM115
+
+    @property
+    def first_slice(self) -> int:
+        return min(self._slices)
 
     def add(self, table: pa.Table, number: int = 0) -> None:
         self.rows += len(table)
@@ -55,6 +60,13 @@ class Spool:
                 self._file.seek(entry[0])
                 entry = pa.ipc.open_stream(self._file.read(entry[1])).read_all()
             yield entry
+
+    def between(self, start: int, stop: int) -> Iterator[pa.Table]:
+        """Some consecutive rows of a spool that has one slice."""
+        for table in self.tables():
+            if start < len(table) and max(start, 0) < stop:
+                yield table[max(start, 0) : stop]
+            start, stop = start - len(table), stop - len(table)
 
     def by_vertex(self, number: int = 0) -> Iterator[pa.Table]:
         """A slice's rows with each vertex's close together, in their order, since a shard pays for each meeting."""
@@ -87,24 +99,51 @@ def _gathered(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
     return (pa.Table.from_batches([batch]) for batch in gathered(batches, 2 * PIECE_BYTES))
 
 
-class Summary:
-    """The span of the rows' times, and a fingerprint that depends on the rows alone, not on how they were stored."""
+class Head(NamedTuple):
+    """An input's first so many rows."""
 
-    def __init__(self) -> None:
-        self.earliest, self.latest = MICROS_MAX, MICROS_MIN
+    rows: int
+    fingerprint: str
+    """It depends on the rows and the settings alone, not on how they were stored."""
+    earliest: int
+    latest: int
+
+
+class Summary:
+    """Sums up the rows so far, and keeps that at some row counts: those at which earlier loads ended."""
+
+    def __init__(self, settings: bytes, counts: Iterable[int]) -> None:
+        self.heads: list[Head] = []
+        """Those that more rows have followed."""
+        self._settings = settings
+        self._counts = sorted(set(counts) - {0}, reverse=True)
+        self._rows = 0
+        self._earliest, self._latest = MICROS_MAX, MICROS_MIN
         self._hashes: defaultdict[tuple[str, bool], hashlib._Hash] = defaultdict(hashlib.sha256)
 
     def add(self, table: pa.Table) -> None:
+        while self._counts and (length := self._counts[-1] - self._rows) < len(table):
+            if length:
+                self._add(table[:length])
+            self.heads.append(self.head())
+            self._counts.pop()
+            table = table[length:]
+        self._add(table)
+
+    def _add(self, table: pa.Table) -> None:
+        self._rows += len(table)
         for name, column in zip(table.column_names, map(flat, table.columns), strict=True):
             if name == "time":
                 times = to_numpy(column)
-                self.earliest, self.latest = min(self.earliest, int(times.min())), max(self.latest, int(times.max()))
+                self._earliest = min(self._earliest, int(times.min()))
+                self._latest = max(self._latest, int(times.max()))
                 self._hashes[name, False].update(times.data)
             else:
                 self._hashes[name, False].update(contents(column))
                 lengths = to_numpy(pc.binary_length(column))
                 self._hashes[name, True].update((lengths if name == "body" else lengths.astype("<u2")).data)
 
-    def fingerprint(self, settings: bytes) -> str:
+    def head(self) -> Head:
         parts = [self._hashes[key].digest() for key in sorted(self._hashes)]
-        return hashlib.sha256(b"".join([*parts, settings])).hexdigest()[:32]
+        fingerprint = hashlib.sha256(b"".join([*parts, self._settings])).hexdigest()[:32]
+        return Head(self._rows, fingerprint, self._earliest, self._latest)
