@@ -1,7 +1,8 @@
 """A scope's vertices, each with its edges, as one stream in order of address.
 
 DuckDB sorts the edges, on disk if it has to. It runs out of memory sorting rows as wide as states can be, so those wait
-in a spool and only their addresses are sorted. Both orders agree: that of UTF-8 bytes is that of code points.
+in a spool and only their addresses are sorted; likewise edges with large properties. Both orders agree: that of UTF-8
+bytes is that of code points.
 """
 
 from collections.abc import Iterator
@@ -19,20 +20,24 @@ from chronograph.history.views import STEPS
 _BATCH_ROWS = 2048
 
 _VERTICES = "select id, behavior::varchar, encode(state::varchar) from vertices"
-_EDGES = """
-    select source, encode(concat(
-        '{"target":', to_json(target), ',"label":', to_json(label), ',"props":', props, ',"count":', count,
-        ',"time":"', make_timestamp(epoch_us(time)), 'Z"}'
-    ))
+_EDGE = """encode(concat(
+    '{"target":', to_json(target), ',"label":', to_json(label), ',"props":', props, ',"count":', count,
+    ',"time":"', make_timestamp(epoch_us(time)), 'Z"}'
+))"""
+_EDGE_KEY = "to_json([source, target, label])::varchar"
+_IS_WIDE = "strlen(props::varchar) > 256"
+_EDGES = f"""
+    select source, case when not {_IS_WIDE} then {_EDGE} end, case when {_IS_WIDE} then {_EDGE_KEY} end
     from edges order by source, target, label
 """
+_WIDE_EDGES = f"select {_EDGE_KEY}, null, {_EDGE} from edges where {_IS_WIDE}"
 _TABLES = f"select distinct event.table from (select unnest(tables) as event from {STEPS} where tables is not null)"
 
 
 def read_rows(scope: Scope, label: str | None) -> Iterator[Row]:
     """`label` names the progress bar, if there is to be one."""
     vertices = Spool(starmap(Row, _stream(scope, _VERTICES)))
-    groups = groupby(_stream(scope, _EDGES), itemgetter(0))
+    groups = groupby(_edges(scope), itemgetter(0))
     source, own = next(groups, (None, iter(())))
     with closing(Bar(label or "", len(vertices))) as bar:
         for done, address in enumerate(sorted(vertices)):
@@ -46,6 +51,16 @@ def read_rows(scope: Scope, label: str | None) -> Iterator[Row]:
             else:
                 row.edges = NO_EDGES
             yield row
+
+
+def _edges(scope: Scope) -> Iterator[tuple[str, Any]]:
+    """Each one's source and JSON, in order."""
+    wide: Spool | None = None
+    for source, edge, key in _stream(scope, _EDGES):
+        if edge is None:
+            wide = wide or Spool(starmap(Row, _stream(scope, _WIDE_EDGES)))
+            edge = wide[key].state
+        yield source, edge
 
 
 def _stream(scope: Scope, query: str) -> Iterator[tuple[Any, ...]]:

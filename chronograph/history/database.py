@@ -22,6 +22,9 @@ Cursor: TypeAlias = "duckdb.DuckDBPyConnection"
 
 _MEMORY_LIMIT = "CHRONOGRAPH_MEMORY_LIMIT"
 _TABLE_EVENTS = 'STRUCT(op VARCHAR, "table" VARCHAR, key VARCHAR, value VARCHAR)[]'
+_RESOURCES = "select parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
+_THREAD_BYTES = 125_000_000
+"""Each thread has buffers that cannot spill. With less than this for each, a join of wide rows runs out of memory."""
 _SETTINGS: Final = {
     "autoinstall_known_extensions": False,
     "python_enable_replacements": False,
@@ -79,6 +82,8 @@ def _connect(spill: str) -> Cursor:
             root.execute(f"set global memory_limit = {literal(limit)}")
         except duckdb.Error:
             raise InvalidValue(f"{_MEMORY_LIMIT} is {limit!r}; set it to a size, like 500MB or 4GiB") from None
+        ((size, threads),) = root.execute(_RESOURCES).fetchall()
+        root.execute(f"set global threads = {max(1, min(threads, size // _THREAD_BYTES))}")
     functions: list[tuple[str, Any, list[Any]]] = [
         ("chronograph_patch", step_patch, ["VARCHAR", "VARCHAR", "BOOLEAN", "VARCHAR", _TABLE_EVENTS]),
         ("chronograph_fold", _fold, ["VARCHAR", "VARCHAR[]"]),

@@ -7,10 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final
 
+import pyarrow.parquet as pq
+
 from chronograph.history import graphml
 from chronograph.history.database import identifier, literal
 from chronograph.history.streaming import stream
 from chronograph.model.errors import ChronographError, InvalidValue
+from chronograph.model.limits import MIB
+from chronograph.wire.arrays import gathered
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
@@ -20,6 +24,8 @@ Place = str | os.PathLike[str]
 
 TABLES: Final = ("vertices", "edges")
 
+_BATCH_ROWS = 2048
+_GROUP_BYTES = 32 * MIB
 _FORMULA = r"^('|[\t\r\n]|[\s\x00]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
 """Text that a spreadsheet may run, and text that starts like the guard itself, so that the guard can be undone."""
 
@@ -27,7 +33,14 @@ _FORMULA = r"^('|[\t\r\n]|[\s\x00]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
 def to_parquet(sql: Sql, folder: Place, overwrite: bool) -> None:
     with _staged(Path(folder), [f"{table}.parquet" for table in TABLES], overwrite) as paths:
         for table, path in zip(TABLES, paths, strict=True):
-            _select(sql, table, lambda text: text).write_parquet(str(path))
+            _write_parquet(_select(sql, table, lambda text: text), path)
+
+
+def _write_parquet(relation: "DuckDBPyRelation", path: Path) -> None:
+    """DuckDB's own writer holds so many rows for a row group, however wide they are, and cannot spill them."""
+    with relation.to_arrow_reader(_BATCH_ROWS) as batches, pq.ParquetWriter(path, batches.schema) as writer:
+        for group in gathered(batches, _GROUP_BYTES):
+            writer.write_batch(group)
 
 
 def to_csv(sql: Sql, folder: Place, overwrite: bool) -> None:

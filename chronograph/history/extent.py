@@ -35,6 +35,18 @@ class Share(NamedTuple):
     def summaries(self) -> list[Summary]:
         return [*(segment.manifest.summary for segment in self.segments), self.tail.summary]
 
+    def steps_of_kind(self, kind: str, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """A kind's steps, in tables that are each sorted by vertex. A vertex's come in their order."""
+
+        def own(steps: pa.Table) -> pa.Table:
+            wanted = to_numpy(pc.starts_with(steps["vertex"], kind + "/")) & (to_numpy(steps["step"]) < self.steps)
+            return steps.select(columns).filter(mask(wanted))
+
+        for segment in self.segments:  # "0" is the character after the slash.
+            yield from map(own, segment.steps_between(kind + "/", kind + "0", [*columns, "step"]))
+        if len(self.tail.steps) and len(tail := own(self.tail.steps)):
+            yield sort_by_vertex(tail)
+
 
 class Extent:
     def __init__(self, shares: Sequence[Share]) -> None:

@@ -1,16 +1,20 @@
-"""Folds over every vertex of a kind. DuckDB sorts the steps, out of core, and they stream past once."""
+"""Folds over every vertex of a kind.
+
+The cache's files are read in the order of the log, a row group at a time, and each vertex goes on from where the last
+group left it. So nothing is sorted but the tail, and memory holds the results and one shard's latest states.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from copy import deepcopy
 from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from chronograph.history.database import literal
+from chronograph.history.extent import Extent, Share
+from chronograph.history.progress import Bar
 from chronograph.history.steps import fold_documents, fold_messages
-from chronograph.history.streaming import stream
-from chronograph.history.timeline import COLUMNS, Timeline
-from chronograph.history.views import STEPS
+from chronograph.history.timeline import COLUMNS, Ending, Timeline
 from chronograph.model.addresses import check_text
 from chronograph.model.errors import InvalidValue
 
@@ -18,28 +22,47 @@ if TYPE_CHECKING:
     from chronograph.history.moment import Moment
 
 T = TypeVar("T")
+Stretch = Iterator[tuple[Any, ...]]
+"""Consecutive steps of one vertex, each as (vertex, error, *columns)."""
+Advance = Callable[[Stretch, T, Any], tuple[T, Any]]
+"""Folds a stretch. It also takes and gives what the vertex's next stretch needs, which is at first None."""
 
 
 def fold_events(moment: "Moment", kind: str, f: Callable[[Any, Any, T], T], initial: T) -> dict[str, T]:
-    folded = {}
-    for address, steps in groupby(_steps(moment, kind, COLUMNS), itemgetter(0)):
+    def advance(steps: Stretch, acc: T, before: Ending | None) -> tuple[T, Ending]:
         _, errors, *columns = zip(*steps, strict=True)
-        folded[address] = fold_documents(Timeline(*columns), errors, f, deepcopy(initial))
-    return folded
+        timeline = Timeline.after(before, *columns)
+        return fold_documents(timeline, errors, f, acc, start=1), timeline.ending()
+
+    return _fold(moment, kind, COLUMNS, advance, initial)
 
 
 def fold_commands(moment: "Moment", kind: str, f: Callable[[Any, T], T], initial: T) -> dict[str, T]:
-    return {
-        address: fold_messages(map(itemgetter(1, 2), steps), f, deepcopy(initial))
-        for address, steps in groupby(_steps(moment, kind, ["command"]), itemgetter(0))
-    }
+    def advance(steps: Stretch, acc: T, before: None) -> tuple[T, None]:
+        return fold_messages(map(itemgetter(1, 2), steps), f, acc), None
+
+    return _fold(moment, kind, ["command"], advance, initial)
 
 
-def _steps(moment: "Moment", kind: str, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
-    """(vertex, error, *columns), by vertex and version."""
+def _fold(moment: "Moment", kind: str, columns: Sequence[str], advance: Advance[T], initial: T) -> dict[str, T]:
     if b"/" in check_text(kind, "the kind"):
         raise InvalidValue(f"{kind!r} is no kind; to fold one vertex, use the folds of history({kind!r})")
-    steps = f"{STEPS} where vertex >= {literal(kind + '/')} and vertex < {literal(kind + '0')}"  # "0" follows "/".
-    ((total,),) = moment.sql(f"select count(*) from {steps}").fetchall()
-    relation = moment.sql(f"select vertex, error, {', '.join(columns)} from {steps} order by vertex, version")
-    return stream(relation, f"Folding the steps of {kind!r}", total)
+    names = ["vertex", "error", *columns]
+
+    def fold_share(share: Share, folded: dict[str, T], bar: Bar, done: int) -> None:
+        carried: dict[str, Any] = {}
+        for table in share.steps_of_kind(kind, names):
+            rows = zip(*(table[name].to_pylist() for name in names), strict=True)
+            for address, steps in groupby(rows, itemgetter(0)):
+                acc = folded[address] if address in folded else deepcopy(initial)
+                folded[address], carried[address] = advance(steps, acc, carried.get(address))
+            bar.show(done := done + len(table))
+
+    def fold(extent: Extent) -> dict[str, T]:
+        folded: dict[str, T] = {}
+        with closing(Bar(f"Folding the steps of {kind!r}", sum(extent.steps))) as bar:
+            for shard, share in enumerate(extent.shares):
+                fold_share(share, folded, bar, sum(extent.steps[:shard]))
+        return {address: folded[address] for address in sorted(folded)}
+
+    return moment.cache.read(moment.position, fold)

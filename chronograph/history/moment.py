@@ -115,7 +115,7 @@ class Moment:
     def df(self) -> Any:
         """The view `vertices` as a pandas DataFrame."""
         optional("pandas")
-        return self.sql("from vertices order by id").df()
+        return self.sql("from vertices").df().sort_values("id", ignore_index=True)  # DuckDB cannot sort wide rows.
 
     def __repr__(self) -> str:
         return f"<Snapshot of {self.cache.graph.name!r} at {self.at.isoformat()}: {counted(sum(self.steps), 'step')}>"

@@ -1,7 +1,5 @@
 """The packed links of a load as Arrow arrays, several times faster than by way of the JSON that they stand for."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,7 +20,7 @@ def columns(links: Links) -> dict[str, pa.Array]:
     same = from_numpy(np.zeros(bulk.count, np.int8))
     halves = strings(bulk.link_heads()).take(target), strings(bulk.link_tails()).take(body)
     return {name: pa.nulls(bulk.count, type) for name, type in CHANGE.items()} | {
-        "vertex": _texts(bulk.vertex.values).take(vertex),
+        "vertex": bulk.vertex.array.take(vertex),
         "version": from_numpy(links.step_versions()),
         "time": from_numpy(time),
         "sender": pa.nulls(bulk.count, TEXT),
@@ -30,15 +28,11 @@ def columns(links: Links) -> dict[str, pa.Array]:
         "source": from_numpy(np.full(bulk.count, links.partition, np.int32)),
         "command": pc.binary_join_element_wise(*halves, _NOTHING),
         "state": strings(links.states).take(vertex),
-        "op": _texts(["link"]).take(same),
+        "op": strings([b"link"]).take(same),
         "ordinal": same,
-        "target": _texts(bulk.target.values).take(target),
-        "label": _texts([bulk.label]).take(same),
+        "target": bulk.target.array.take(target),
+        "label": strings([bulk.label.encode()]).take(same),
         "count": from_numpy(bulk.numbers(links.count)),
         "latest": from_numpy(time + bulk.numbers(links.lead)),
         "props": strings(links.props()).take(body),
     }
-
-
-def _texts(texts: Sequence[str]) -> pa.Array:
-    return strings(list(map(str.encode, texts)))

@@ -87,6 +87,12 @@ class Segment:
             if index < len(addresses) and addresses[index] <= last:
                 yield self.files["steps"].read([group], columns)
 
+    def steps_between(self, low: str, high: str, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """The row groups that may hold steps of the addresses from `low` up to `high`."""
+        for group, (first, last) in enumerate(self.manifest.groups):
+            if first < high and low <= last:
+                yield self.files["steps"].read([group], columns)
+
     def is_intact(self) -> bool:
         try:
             for file in self.files.values():

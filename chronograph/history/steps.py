@@ -128,9 +128,12 @@ class History(Sequence[Step], Tabular):
             )
 
 
-def fold_documents(timeline: Timeline, errors: Iterable[str | None], f: Callable[[Any, Any, T], T], acc: T) -> T:
+def fold_documents(
+    timeline: Timeline, errors: Iterable[str | None], f: Callable[[Any, Any, T], T], acc: T, start: int = 0
+) -> T:
+    """`errors` has an item for each step from `start` on."""
     document = timeline.document
-    for index, error in enumerate(errors):
+    for index, error in enumerate(errors, start):
         if error is None:
             acc = f(document(index - 1, views=True), document(index, views=True), acc)
     return acc

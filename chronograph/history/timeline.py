@@ -33,6 +33,10 @@ class TableRow(TypedDict):
     value: str
 
 
+Ending = tuple[str | None, dict[str, dict[str, Raw]]]
+"""A vertex's state and tables after some steps."""
+
+
 def step_patch(
     previous: str | None, state: str | None, removed: bool, logged: str | None, tables: Sequence[TableRow] | None
 ) -> str:
@@ -67,6 +71,22 @@ class Timeline:
         self._undo: list[list[tuple[dict[str, Any], str, Any]]] = []
         """For each step applied to `_tables`: (mapping, key, the value it had or None)."""
         self.lock = threading.RLock()
+
+    @classmethod
+    def after(cls, before: Ending | None, *columns: Sequence[Any]) -> "Timeline":
+        """Further steps of a vertex, from index 1. Index 0 stands for all that came before them."""
+        state, tables = before or (None, {})
+        first: tuple[Any, ...] = state, False, None, None
+        timeline = cls(*((value, *column) for value, column in zip(first, columns, strict=True)))
+        timeline._tables = tables
+        return timeline
+
+    def ending(self) -> Ending:
+        last = len(self._states) - 1
+        state = self.state(last)
+        with self.lock:  # A copy, since a `TableView` that was kept moves the working one.
+            tables = {name: dict(table) for name, table in self.tables(last).items()}
+        return None if state is None else state.decode(), tables
 
     def patch(self, index: int) -> str:
         anchor = self._anchor(index - 1)

@@ -176,3 +176,20 @@ def test_errors_name_their_place(snapshots):
         after.map_temporal("yesterday", shop.changes, listed)
     with pytest.raises(TypeError, match="must be a concurrent"):
         after.map_vertices(shop.states, listed, executor=ThreadPoolExecutor)
+
+
+def test_edges_with_large_properties_keep_their_places():
+    links = [
+        (f"n/{source}", f"n/{target}", label, {"text": f"{source}{target}{label}" * (1 + 200 * (target % 2))})
+        for source in range(3)
+        for target in range(4)
+        for label in ("", '"')
+    ]
+    with cg.connect("wide", ":memory:") as g:
+        for link in reversed(links):
+            g.link(*link)
+        g.settle()
+        found = g.snapshot().map_edges(
+            lambda a, b, edge: [(0, (a.id, b.id, edge.label, edge.props))], lambda _, all: all
+        )
+    assert found == {0: links}

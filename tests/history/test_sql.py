@@ -208,6 +208,8 @@ def test_duckdb_keeps_to_itself(world: World, monkeypatch: pytest.MonkeyPatch) -
     names = ["autoinstall_known_extensions", "python_enable_replacements", "TimeZone", "memory_limit"]
     settings = ", ".join(f"current_setting('{name}')" for name in names)
     assert rows(snapshot, f"select {settings}") == [(False, False, "UTC", "256.0 MiB")]
+    monkeypatch.setenv("CHRONOGRAPH_MEMORY_LIMIT", "120MB")
+    assert rows(world.open().snapshot(), "select current_setting('threads')") == [(1,)]
     monkeypatch.setenv("CHRONOGRAPH_MEMORY_LIMIT", "plenty")
     with pytest.raises(InvalidValue, match="CHRONOGRAPH_MEMORY_LIMIT"):
         world.open().snapshot().sql("select 1")
