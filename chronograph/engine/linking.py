@@ -130,13 +130,13 @@ class _Edges:
         for edge, (cell, target) in zip(self._loose.tolist(), self._loose_edges(), strict=True):
             assert cell is not None
             had[edge], newest[edge], _ = self._store.edges_of(cell).facts(target, self._label)
-        rows = np.arange(len(times))
-        edges = np.repeat(np.arange(len(had)), np.diff(self._starts, append=len(times)))
+        sizes = np.diff(self._starts, append=len(times))
+        places = np.arange(len(times)) - np.repeat(self._starts, sizes)
         ordered = times[self._order]
         ordered[self._starts] = np.where(had > 0, np.maximum(ordered[self._starts], newest), ordered[self._starts])
         counts, latest = np.empty_like(times), np.empty_like(times)
-        counts[self._order] = (had - self._starts + 1)[edges] + rows
-        latest[self._order] = _running_max(ordered, edges)
+        counts[self._order] = np.repeat(had + 1, sizes) + places
+        latest[self._order] = _running_max(ordered, places)
         return counts, latest
 
     def apply(self, links: Links) -> None:
@@ -155,12 +155,14 @@ class _Edges:
                 cell.state = state
 
 
-def _running_max(numbers: Numbers, groups: Numbers) -> Numbers:
-    """The greatest so far within each of some consecutive groups."""
-    if not ((numbers[1:] < numbers[:-1]) & (groups[1:] == groups[:-1])).any():
-        return numbers
-    order = np.argsort(numbers)
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(order))
-    floors = groups * len(order)  # Every group's ranks lie above those of the groups before.
-    return numbers[order[np.maximum.accumulate(floors + ranks) - floors]]
+def _running_max(numbers: Numbers, places: Numbers) -> Numbers:
+    """The greatest so far within each of some consecutive groups, in place. `places` count from each group's start.
+
+    Each pass looks twice as far back, and only in the groups that are that long.
+    """
+    rows, reach = np.flatnonzero(places), 1
+    while len(rows):
+        numbers[rows] = np.maximum(numbers[rows], numbers[rows - reach])
+        reach *= 2
+        rows = rows[places[rows] >= reach]
+    return numbers
