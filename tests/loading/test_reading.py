@@ -135,7 +135,14 @@ def test_a_first_row_that_shows_what_it_is(read, text, first):
 
 
 @pytest.mark.parametrize(
-    "text", ["boss,clerk\nx,y\n", "user1,user2\nuser2,user3\n", "user1,user2,5\nuser2,user3,1\n", "a,b,NA\nx,y,1\n"]
+    "text",
+    [
+        "boss,clerk\nx,y\n",
+        "user1,user2\nuser2,user3\n",
+        "user1,user2,5\nuser2,user3,1\n",
+        "a,b,NA\nx,y,1\n",
+        "c1,c2\n3,4\n",
+    ],
 )
 def test_a_first_row_in_doubt_is_neither_dropped_nor_loaded(read, text):
     names = ["p", "q", "r"][: text.partition("\n")[0].count(",") + 1]

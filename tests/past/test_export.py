@@ -100,3 +100,15 @@ def test_a_missing_extra_is_named(awkward, monkeypatch):
         with monkeypatch.context() as patch, pytest.raises(cg.ChronographError, match=rf"{module}.*\[notebooks\]"):
             patch.setitem(sys.modules, module, None)
             call()
+
+
+def test_parquet_row_groups_are_bounded_by_bytes(tmp_path, monkeypatch):
+    monkeypatch.setattr("chronograph.history.export._BATCH_ROWS", 2)
+    monkeypatch.setattr("chronograph.history.export._GROUP_BYTES", 5000)
+    with cg.connect("wide", ":memory:") as g:
+        for number in range(12):
+            g.put(f"doc/{number}", {"text": "x" * 1000})
+        g.settle()
+        g.snapshot().to_parquet(tmp_path)
+    facts = pq.read_metadata(tmp_path / "vertices.parquet")
+    assert [facts.row_group(group).num_rows for group in range(facts.num_row_groups)] == [4, 4, 4]

@@ -170,7 +170,7 @@ def _header(rows: list[Row], width: int, commented: bool, options: Options, name
     titled = bool(used) and all(_TITLES.fullmatch(plain(cell).lstrip(_MARKS)) for cell in used)
     if (titled and over_figures) or (not data and (titled or over_figures)):
         return first
-    if data and not titled:
+    if data and not (titled or over_figures):
         return None
     raise InvalidValue(
         f"{name}, line {first.line:,}: {', '.join(first.cells)[:80]!r} may be a header or data; "
@@ -190,11 +190,16 @@ def _is_over_figures(first: Row, rest: Sequence[Row]) -> bool:
     )
 
 
+def _pattern(cell: str) -> str:
+    """What `user7` and `user12` have in common."""
+    return _COUNTER.sub("0", cell[:100])
+
+
 def _is_data(first: Row, rest: Sequence[Row]) -> bool:
     """A header has no number, date or address, and its words do not come again, even with another number in them."""
-    later = {_COUNTER.sub("0", cell) for row in rest if row.cells != first.cells for cell in row.cells}
+    later = {_pattern(cell) for row in rest if row.cells != first.cells for cell in row.cells}
     return any(
-        _is_figure(cell) or re.search(r"\w(@|://)\w", cell) or _COUNTER.sub("0", cell) in later
+        _is_figure(cell) or re.search(r"\w(@|://)\w", cell) or _pattern(cell) in later
         for cell in first.cells
         if cell.strip()
     )
