@@ -2,7 +2,6 @@
 
 import queue
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import cast
 
@@ -127,7 +126,6 @@ class _Watcher:
                     found = self._consumer.poll(_WATCH_SECONDS)
                 except Exception as error:
                     found = error
-                time.sleep(0.002 if found is None else 0)  # Polls back to back would keep `position` out for ever.
             if found is not None:
                 self._found.put(found)
                 arrival.set()
