@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from chronograph.graph import Graph, connect
+from chronograph.graph import Graph, connect, connect_async
 from chronograph.model.errors import (
     AlreadyRunning,
     ChronographError,
@@ -70,4 +70,5 @@ __all__ = [
     "Vertex",
     "algorithms",
     "connect",
+    "connect_async",
 ]

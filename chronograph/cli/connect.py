@@ -11,7 +11,7 @@ import typer
 
 from chronograph.cli import output
 from chronograph.cli.options import Json, Timeout
-from chronograph.cli.serve import _stop_on_sigterm
+from chronograph.cli.serve import stop_on_sigterm
 from chronograph.gateway.connectors import Connector, read_connectors
 from chronograph.gateway.masking import secrets_of
 from chronograph.log import urls
@@ -49,7 +49,7 @@ def worker(
         raise InvalidValue("Kafka Connect needs Kafka: pass --url kafka://host:port or set CHRONOGRAPH_URL")
     settings = _pairs(config, "--config")
     local = LocalConnect(urls.servers(url), log, port, bind=bind, more_plugins=plugin or (), settings=settings)
-    _stop_on_sigterm()
+    stop_on_sigterm()
     output.note(f"Starting Kafka Connect, with its log in {log}.")
     with suppress(KeyboardInterrupt), local:
         print("Kafka Connect is ready. Ctrl-C stops it. In another terminal:")

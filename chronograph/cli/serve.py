@@ -18,7 +18,7 @@ from chronograph.log import urls
 from chronograph.model.errors import InvalidValue
 
 
-def _stop_on_sigterm() -> None:
+def stop_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
@@ -29,7 +29,7 @@ def kafka(
     """Run a real Apache Kafka broker on this machine, in the foreground."""
     from chronograph.broker import LocalKafka
 
-    _stop_on_sigterm()
+    stop_on_sigterm()
     with suppress(KeyboardInterrupt), LocalKafka(dir, port) as broker:
         print(f"Kafka is ready, with its data in {dir}. Ctrl-C stops it. In another terminal:")
         print(f"  export CHRONOGRAPH_URL={broker.url}", flush=True)
@@ -67,7 +67,7 @@ def _run_faust(definition: Graph, module: ModuleType, url: str | None, arguments
 
 
 def _run_embedded(definition: Graph, url: str) -> None:
-    _stop_on_sigterm()
+    stop_on_sigterm()
     with suppress(KeyboardInterrupt), definition.connect(url) as g:
         output.note(f"Running {definition.name!r} in {url}. Ctrl-C stops it.")
         while g.is_running():

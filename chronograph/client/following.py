@@ -88,7 +88,7 @@ class Follower:
         """Learn the behaviours that these vertices had just before the block, and return their states then."""
         if not addresses:
             return {}
-        from chronograph.history.states import _telling  # DuckDB and Arrow are slow to import.
+        from chronograph.history.states import telling  # DuckDB and Arrow are slow to import.
         from chronograph.history.timeline import COLUMNS, Timeline
 
         floor = [0] * self._session.graph.partitions
@@ -97,7 +97,7 @@ class Follower:
         columns = ["step", "vertex", "copied", "behavior", *COLUMNS]
         before = msgspec.structs.replace(moment.position, steps=tuple(floor))
         states = {}
-        for steps in moment.cache.read(before, lambda extent: list(map(_telling, extent.steps_of(addresses, columns)))):
+        for steps in moment.cache.read(before, lambda extent: list(map(telling, extent.steps_of(addresses, columns)))):
             rows = zip(*(steps[name].to_pylist() for name in ("vertex", "behavior", *COLUMNS)), strict=True)
             for address, own in groupby(rows, itemgetter(0)):
                 _, behaviors, *timeline = zip(*own, strict=True)

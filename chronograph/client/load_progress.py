@@ -1,11 +1,10 @@
 """A load's progress bar. It follows what the shards have taken, which may be far behind what was sent."""
 
-import sys
 import threading
 from contextlib import closing, suppress
 
 from chronograph.client.status import Survey
-from chronograph.history.progress import Bar
+from chronograph.history.progress import Bar, is_watched
 from chronograph.log.stored import StoredGraph
 from chronograph.model.errors import ChronographError
 
@@ -19,7 +18,7 @@ class LoadProgress:
         self._rows = self._records = 0
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="chronograph-progress", daemon=True)
-        if sys.stderr is not None and sys.stderr.isatty():
+        if is_watched():
             self._thread.start()
 
     def sent(self, rows: int, records: int) -> None:

@@ -83,7 +83,7 @@ class Ingress:
         """Its messages that this worker has yet to handle. A backlog should wait in its topic, not ahead of others."""
         shard, count = self._shard, 0
         for target, turns in self._posted.items():
-            handled = shard._neighbors[target].ledger.handled[shard.index]
+            handled = shard.neighbors[target].ledger.handled[shard.index]
             while turns and turns[0][0] <= handled:
                 turns.popleft()
             count += sum(size for _, size in turns)
@@ -172,5 +172,5 @@ class Ingress:
                 for index, row in enumerate(box):
                     box[index] = (*row[:5], Options(options_of(row).op, id=f"{resent.id} #{index}"))
         shard.post(boxes, shard.open_epoch)
-        for target in boxes.keys() & shard._neighbors.keys() if resent is None else ():
+        for target in boxes.keys() & shard.neighbors.keys() if resent is None else ():
             self._posted.setdefault(target, deque()).append((shard.ledger.sent[target], len(boxes[target])))

@@ -60,7 +60,7 @@ class Shard:
         self.draft = Draft()
         self.report_due = False
         self.screen: Screen | None = None
-        self._neighbors = neighbors
+        self.neighbors = neighbors
         self.migrations = Migrations(self)
         self.commands = CommandQueue(self, uuid)
         self.ingress = Ingress(self)
@@ -159,7 +159,7 @@ class Shard:
                 ledger.owed.setdefault(epoch, {})[target] = ledger.sent[target]
             parcels = self.draft.parcels[target]
             parcels.append(parcel)
-            if neighbor := self._neighbors.get(target):
+            if neighbor := self.neighbors.get(target):
                 neighbor.inbox.offer(parcel)
                 while parcels and parcels[0].end <= neighbor.ledger.handled[self.index]:
                     parcels.popleft()

@@ -22,7 +22,7 @@ def read_states(extent: Extent, addresses: Iterable[str], definition: Definition
     """The state of each one that is alive."""
     states = {}
     for steps in extent.steps_of(addresses, ["step", "vertex", "copied", "behavior", *COLUMNS]):
-        steps = _telling(steps)
+        steps = telling(steps)
         rows = zip(*(steps[name].to_pylist() for name in ("vertex", "behavior", *COLUMNS)), strict=True)
         for address, own in groupby(rows, itemgetter(0)):
             _, behaviors, *columns = zip(*own, strict=True)
@@ -34,7 +34,7 @@ def read_states(extent: Extent, addresses: Iterable[str], definition: Definition
     return states
 
 
-def _telling(steps: pa.Table) -> pa.Table:
+def telling(steps: pa.Table) -> pa.Table:
     """Only the steps that show in the end, so that a long history does not become Python objects."""
     if not len(steps):
         return steps

@@ -68,7 +68,17 @@ class Definition(Kinds):
         super().__init__()
 
     @overload
-    def io(self, function: A, /) -> A: ...
+    def io(
+        self,
+        function: A,
+        /,
+        *,
+        kind: str | None = None,
+        concurrency: int = ...,
+        retries: int = ...,
+        timeout: float | None = ...,
+        backoff: float = ...,
+    ) -> A: ...
     @overload
     def io(
         self,

@@ -7,6 +7,8 @@ ChronographError
 ├── StepFailed          the step that `ask` waited for
 ├── StepsFailed         the steps that `settle` waited for
 ├── NoRetry             for an I/O function to raise
+├── RetryAfter          likewise
+├── HttpError           a service answered with a status that is no success
 ├── NotConverged        an algorithm reached its limit of iterations
 ├── NeedsCode           there is work, and nothing runs the behaviours
 ├── AlreadyRunning      another connection runs this embedded graph
