@@ -2,6 +2,7 @@
 
 import queue
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import cast
 
@@ -126,6 +127,7 @@ class _Watcher:
                     found = self._consumer.poll(_WATCH_SECONDS)
                 except Exception as error:
                     found = error
+                time.sleep(0.002 if found is None else 0)  # Polls back to back would keep other calls out for ever.
             if found is not None:
                 self._found.put(found)
                 arrival.set()
