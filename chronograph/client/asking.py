@@ -1,4 +1,4 @@
-"""Any number of `ask`s on an event loop, with one thread to find out why answers fail to come."""
+"""Any number of `ask`s on an event loop, with a few threads to find out why answers fail to come."""
 
 import asyncio
 from collections import deque
@@ -13,14 +13,18 @@ from chronograph.wire.replies import Reply
 
 _PROMPT_SECONDS = 0.02
 """Most answers come sooner, and need no looking after."""
+_GROUPS = 10
+"""An ask joins a group within the time-out divided by this, and so may outlast the time-out by that much."""
 
 
 class Asks:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._thread = ThreadPoolExecutor(1, "chronograph-ask")
+        self._threads = ThreadPoolExecutor(_GROUPS + 2, "chronograph-ask")
         self._open: dict[asyncio.Future[Reply], bool] = {}
         """Whether each has a time limit of its own."""
+        self._unminded: set[asyncio.Future[Reply]] = set()
+        self._groups: set[asyncio.Task[None]] = set()
         self._arrived: deque[tuple[Future[Reply], asyncio.Future[Reply]]] = deque()
         self._woken = False
         self._minder: asyncio.Task[None] | None = None
@@ -29,12 +33,17 @@ class Asks:
         answer: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self._open[answer] = timed
         reply.add_done_callback(partial(self._arrive, answer))
-        if self._minder is None or self._minder.done():
-            self._minder = asyncio.create_task(self._mind())
+        self._enlist(answer)
         try:
             return await answer
         finally:
             del self._open[answer]
+            self._unminded.discard(answer)
+
+    def _enlist(self, answer: asyncio.Future[Reply]) -> None:
+        self._unminded.add(answer)
+        if self._minder is None or self._minder.done():
+            self._minder = asyncio.create_task(self._mind())
 
     def _arrive(self, answer: asyncio.Future[Reply], reply: Future[Reply]) -> None:
         """On the listener's thread. Waking the loop is a system call, so a run of replies shares one."""
@@ -55,25 +64,30 @@ class Asks:
 
     async def _mind(self) -> None:
         """Wait for all the open asks as a plain connection waits for one, and then for those that came meanwhile."""
-        while self._open:
-            earlier = list(self._open)
+        while self._unminded:
+            earlier, self._unminded = self._unminded, set()
             await asyncio.sleep(_PROMPT_SECONDS)
             if late := [answer for answer in earlier if not answer.done()]:
-                await self._wait_for(late)
+                self._groups.add(group := asyncio.create_task(self._wait_for(late)))
+                group.add_done_callback(self._groups.discard)
+                await asyncio.wait([group], timeout=self._session.graph.log.timeout / _GROUPS)
 
     async def _wait_for(self, answers: list[asyncio.Future[Reply]]) -> None:
         all_done: Future[None] = Future()
         gathering = asyncio.create_task(asyncio.wait(answers))
         gathering.add_done_callback(lambda _: all_done.set_result(None))
         try:
-            await asyncio.wrap_future(self._thread.submit(self._session.waiter.wait, all_done, "ask", None))
+            await asyncio.wrap_future(self._threads.submit(self._session.waiter.wait, all_done, "ask", None))
         except Exception as error:
             may_pass = isinstance(error, Timeout) or (
                 isinstance(error, NeedsCode) and not self._session.graph.log.embedded
             )
             fail([answer for answer in answers if not (may_pass and self._open.get(answer))], error)
+            for answer in answers:
+                if not answer.done():
+                    self._enlist(answer)
         finally:
             gathering.cancel()
 
     def close(self) -> None:
-        self._thread.shutdown(wait=False)
+        self._threads.shutdown(wait=False)

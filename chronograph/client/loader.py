@@ -58,10 +58,11 @@ class _Part(NamedTuple):
 
 
 class Loader:
-    def __init__(self, options: Options, every: int | None, prefix: str) -> None:
+    def __init__(self, options: Options, every: int | None, prefix: str, began: int) -> None:
+        """`began` is the event time of rows that have none."""
         if every is not None and options.time is None:
             raise InvalidValue("slices of event time need a time column; name it")
-        self._options, self._every, self._prefix = options, every, prefix
+        self._options, self._every, self._prefix, self._began = options, every, prefix, began
         self._cleanup = ExitStack()
         self._spool = self._cleanup.enter_context(closing(Spool()))
 
@@ -99,8 +100,7 @@ class Loader:
                 )
             if not (earlier := notes[known.fingerprint]).finished:
                 resumed = self._send(session, known, earlier, settle, fresh=False)
-        began = time.time_ns() // 10**6 * 1000
-        note = Note(note.run + 1 if note else 1, began, rows=whole.rows, skipped=known.rows if known else 0)
+        note = Note(note.run + 1 if note else 1, self._began, rows=whole.rows, skipped=known.rows if known else 0)
         loaded = self._send(session, whole, note, settle, fresh=True)
         return Loaded(whole.rows, resumed.loaded + loaded.loaded, resumed.snapshots + loaded.snapshots)
 

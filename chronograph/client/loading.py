@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from time import time_ns
 from typing import Any
 
 from chronograph.client.live import Live
@@ -78,13 +79,16 @@ class Loading(Live):
         entries = {}
         with suppress(NotFound):
             entries = self.stored().entries()
-        with closing(Loader(options, every, snapshot_prefix)) as loader:
+        with closing(Loader(options, every, snapshot_prefix, self._wall_micros())) as loader:
             summary = loader.read(data, self._definition, entries)
             session = self._open(create=True)
             loaded = loader.send(session, summary, again, grown, self._settle_slice)
         if failures := session.letters.new_failures():
             raise failures
         return loaded
+
+    def _wall_micros(self) -> int:
+        return time_ns() // 10**6 * 1000
 
     def _settle_slice(self, name: str | None) -> None:
         self.flush()

@@ -1,9 +1,11 @@
 """What `graph.test` returns: the graph in memory, cut off from the world, under a clock that stands still."""
 
 import copy
+import inspect
 import time
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -16,6 +18,7 @@ from chronograph.log.stored import StoredGraph
 from chronograph.model import values
 from chronograph.model.definition import Definition
 from chronograph.model.errors import DefinitionError, InvalidValue, NoRetry, NotFound, Timeout
+from chronograph.model.outside import RetryAfter
 from chronograph.model.times import Duration, Time, check_micros, parse_duration, to_datetime, to_micros
 from chronograph.runtime.background import Background
 from chronograph.wire.topics import TopicSpec
@@ -53,6 +56,9 @@ class TestConnection(Connection):
         """What the graph's clock shows."""
         return to_datetime(self._now)
 
+    def _wall_micros(self) -> int:
+        return self._now
+
     def _send(self, target: str, msg: Any, time: Time, id: str | None, token: str | None) -> None:
         super()._send(target, msg, self.now if time is None else time, id, token)
 
@@ -64,11 +70,11 @@ class TestConnection(Connection):
         headers: Mapping[str, bytes | None] | None = None,
         time: Time = None,
     ) -> None:
-        """Buffer a record for an ingress. Bytes and a text key go as they are, and the rest as JSON."""
+        """Buffer a record for an ingress. None is a tombstone, bytes and text keys go as they are, the rest as JSON."""
         if topic not in self._stubbed.ingresses:
             known = ", ".join(self._stubbed.ingresses) or "none"
             raise NotFound(f"{self.name!r} has no ingress from {topic!r}; it has {known}")
-        data = _as_bytes(value, "the value")
+        data = None if value is None else _as_bytes(value, "the value")
         raw_key = key.encode() if isinstance(key, str) else None if key is None else _as_bytes(key, "the key")
         millis = (self._now if time is None else to_micros(time)) // 1000
         self.stored().log.append(topic, 0, data, raw_key, list(headers.items()) if headers else None, millis)
@@ -132,9 +138,18 @@ def _with_stubs(definition: Definition, stubs: Stubs) -> Definition:
     stubbed = copy.copy(definition)
     stubbed.behaviors = dict(definition.behaviors)
     for kind, spec in specs.items():
-        spec = replace(spec, function=stubs.get(kind, _unstubbed), backoff=0)
+        spec = replace(spec, function=partial(_call, stubs.get(kind, _unstubbed)), backoff=0)
         stubbed.behaviors[kind] = replace(definition.behaviors[kind], io=spec)
     return stubbed
+
+
+async def _call(stub: Callable[..., object], io: Any, msg: Any) -> None:
+    try:
+        if inspect.isawaitable(running := stub(io, msg)):
+            await running
+    except RetryAfter as error:
+        error.seconds = 0
+        raise
 
 
 def _unstubbed(io: Any, msg: Any) -> None:

@@ -33,6 +33,7 @@ class Calls:
         self.cancelled: list[OpenCall] = []
         """Those of removed vertices, until their clients and their functions are told."""
         self._open: dict[str, dict[int, OpenCall]] = {}
+        self._askers = store.ledger.askers
         if any(behavior.io for behavior in store.definition.behaviors.values()):
             for address, cell in store.cells.items():
                 if cell.behavior.io and cell.extras and cell.extras.tables:
@@ -64,9 +65,16 @@ class Calls:
             elif event.key is not None:
                 self._drop(address, int(event.key))
 
+    def join(self, call: OpenCall, token: str) -> None:
+        """One more client waits for the call. Its command makes no step, so the ledger remembers it."""
+        call.tokens.append(token)
+        self._askers.setdefault(_name(call), []).append(token)
+
     def _add(self, address: str, version: int, entry: bytes) -> None:
         pending = _read_pending(entry)
         call = OpenCall(address, version, pending, [pending.reply] if pending.reply else [])
+        if self._askers:
+            call.tokens += self._askers.get(_name(call), ())
         self._open.setdefault(address, {})[version] = call
         self.epochs[pending.epoch] += 1
         self._fresh.append(call)
@@ -76,6 +84,8 @@ class Calls:
     def _drop(self, address: str, version: int) -> OpenCall:
         call = self._open[address].pop(version)
         call.live = False
+        if self._askers:
+            self._askers.pop(_name(call), None)
         if not self._open[address]:
             del self._open[address]
         if call.pending.id is not None:
@@ -85,6 +95,10 @@ class Calls:
             del self.epochs[call.pending.epoch]
             self._released = min(self._released, call.pending.epoch)
         return call
+
+
+def _name(call: OpenCall) -> str:
+    return f"{call.version} {call.address}"
 
 
 def accept(v: "LiveVertex") -> None:

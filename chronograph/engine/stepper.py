@@ -142,7 +142,8 @@ class Stepper:
             raise InvalidValue(unmigrated(target))
         if options.id is not None and options.op != "result":
             if call := v._calls.by_id.get((target, options.id)):
-                call.tokens += [options.reply] if options.reply else []
+                if options.reply is not None:
+                    v._calls.join(call, options.reply)
                 raise _NoStep
             seen = store.seen.get((target, options.id))
             if seen is not None and seen.until > self._clock.wall() // 1000:

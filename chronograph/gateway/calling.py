@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import inspect
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -124,9 +123,7 @@ class Caller:
         limit = self._running[call] = asyncio.timeout(spec.timeout)
         try:
             async with limit:
-                running = spec.function(io, self._decode(bytes(call.pending.message)))
-                if inspect.isawaitable(running):  # A test's stub may be a plain function.
-                    await running
+                await spec.function(io, self._decode(bytes(call.pending.message)))
             result = Result(call.address, io._open(), call)
         except BaseException as error:
             if self._closed:

@@ -92,12 +92,12 @@ class Log(Protocol):
         self,
         topic: str,
         partition: int,
-        value: bytes,
+        value: bytes | None,
         key: bytes | None = None,
         headers: Headers | None = None,
         timestamp_ms: int = 0,
     ) -> None:
-        """Buffer a record, outside any transaction. A timestamp of 0 means now."""
+        """Buffer a record, outside any transaction. No value makes a tombstone, and a timestamp of 0 means now."""
 
     def flush(self) -> None:
         """Return once all that was appended is durable; raise if some of it is not."""

@@ -15,6 +15,7 @@ ChronographError
 ├── Timeout             no answer in time; nothing was cancelled
 └── LogError            the log refused, or failed
     ├── Unreachable     no answer from the brokers
+    ├── Denied          this user lacks a right
     ├── Fenced          a transaction failed, or its outcome is unknown
     ├── UnsafeTopics    the topics would lose or misplace history
     └── LogDamaged      records are missing or unreadable
@@ -75,6 +76,10 @@ class LogError(ChronographError):
 
 class Unreachable(LogError, Timeout):
     """The log did not answer."""
+
+
+class Denied(LogError):
+    """The log does not let this user do that, so waiting will not help."""
 
 
 class Fenced(LogError):

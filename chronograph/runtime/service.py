@@ -105,7 +105,8 @@ class GraphService(mode.Service):
         app, conf = self._app, self._app.conf
         if conf.web_enabled and self is _services(app)[0]:
             pages.add_pages(app, partial(_phases, app))
-            _logger.info("Serving /metrics, /health and /ready on %s port %s", conf.web_bind, conf.web_port)
+            where = "loopback" if pages.is_local_only(app) else conf.web_bind
+            _logger.info("Serving /metrics, /health and /ready on %s port %s", where, conf.web_port)
         try:
             if self._faust_lacks is not None and app.boot_strategy.enable_kafka:
                 raise self._faust_lacks

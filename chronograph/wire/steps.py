@@ -53,10 +53,14 @@ class Ledger(msgspec.Struct):
     """The last epoch whose marker was read. It closes once ingress has caught up."""
     ingress: dict[str, int] = {}
     """The next offset to read in each `topic:partition` of other systems."""
+    incarnations: dict[str, str] = {}
+    """For each of those, which topic of that name the offset belongs to."""
     calls: int = 0
     """Pending calls."""
     callers: list[str] = []
     """A few of the I/O vertices that have had some for longest."""
+    askers: dict[str, list[str]] = {}
+    """By `version address`, the tokens of the clients that repeated a pending call's id."""
     shapes: dict[str, int] = {}
     """For each kind with migrations, the version of the states that this block's steps wrote."""
     stalled: str = ""

@@ -12,6 +12,7 @@ import pytest
 import chronograph as cg
 from chronograph.client.asynchronous import AsyncConnection
 from chronograph.client.connection import Connection
+from chronograph.client.waiting import Waiter
 from chronograph.graph import connect_async
 
 
@@ -150,6 +151,29 @@ def test_each_ask_has_its_own_time_limit():
         assert isinstance(hasty, cg.Timeout) and "slow/c" in str(hasty)
 
     run(define().connect_async(":memory:", timeout=0.2), body)
+
+
+def test_a_stalled_ask_does_not_put_off_the_time_out_of_a_later_one(monkeypatch):
+    wait, waits, together = Waiter.wait, [], threading.Event()
+
+    def stalled(waiter, future, what, timeout):
+        waits.append(what)
+        if len(waits) == 2:
+            together.set()
+        assert together.wait(20), "the second ask was not looked after meanwhile"
+        return wait(waiter, future, what, timeout)
+
+    async def body(g):
+        with monkeypatch.context() as patch:
+            patch.setattr(Waiter, "wait", stalled)
+            first = asyncio.create_task(g.ask("slow/a", 60))
+            while not waits:
+                await asyncio.sleep(0.01)
+            errors = await asyncio.gather(first, g.ask("slow/b", 60), return_exceptions=True)
+        assert list(map(type, errors)) == [cg.Timeout] * 2
+        await asyncio.gather(g.remove("slow/a"), g.remove("slow/b"))
+
+    run(define().connect_async(":memory:", timeout=0.3), body)
 
 
 def test_without_the_code(tmp_path):

@@ -157,6 +157,33 @@ def test_a_kind_without_a_stub_fails_its_call(g):
     assert g.get("user/a")["got"]["type"] == "CallFailed"
 
 
+def test_loaded_rows_without_a_time_have_the_clock_s(g, tmp_path):
+    (tmp_path / "edges.csv").write_text("from,to\na,b\n")
+    g.elapse("1h")
+    g.load(tmp_path / "edges.csv", source="from", target="to")
+    assert [step.time for step in g.history("node/a")] == [START + timedelta(hours=1)]
+
+
+def test_feeding_none_is_a_tombstone():
+    graph = cg.Graph("raw")
+    graph.ingress("in")(lambda record: [(f"row/{record.key}", cg.Put({"gone": record.raw_value is None}))])
+    with graph.test() as g:
+        g.feed("in", None, key="a")
+        g.feed("in", b"null", key="b")
+        g.settle()
+        assert g.get(["row/a", "row/b"]) == [{"gone": True}, {"gone": False}]
+
+
+def test_a_stub_that_asks_for_a_wait_is_tried_again_at_once():
+    def limited(io, msg):
+        if io.attempt < 3:
+            raise cg.RetryAfter(3600)
+        io.reply(io.attempt)
+
+    with graph.test(io={"fetch": limited}) as g:
+        assert g.ask("fetch/a", None) == 3
+
+
 def test_mistakes_are_named(g):
     with pytest.raises(cg.DefinitionError, match="no I/O kind; this graph has fetch"):
         graph.test(io={"note": print})

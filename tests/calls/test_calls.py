@@ -12,6 +12,8 @@ from datetime import UTC, datetime
 import pytest
 
 import chronograph as cg
+from chronograph.client.status import Survey
+from chronograph.client.waiting import Waiter
 from chronograph.gateway.io_loop import backoff
 from chronograph.runtime.tenure import Tenure
 from tests.calls.conftest import counted, got, recording
@@ -260,6 +262,30 @@ def test_an_id_makes_one_call_and_answers_every_asker_but_a_failure_keeps_none(g
         g.ask(call, "bad", id="b")
     assert g.ask(call, "good", id="b") == 3
     assert g.ask(call, "good") == 4
+
+
+def test_an_asker_that_repeated_an_id_is_answered_by_the_next_worker(url, name, workers):
+    graph, release, tries = make_graph(name), threading.Event(), []
+
+    async def slow(io, msg):
+        tries.append(msg)
+        await until(release)
+        io.reply("done")
+
+    call = script(slow)
+    with graph.connect(url, run=False) as g, ThreadPoolExecutor() as pool:
+        runner = workers.thread(graph, url)
+        g.ask(call, cg.Remove())
+        askers = [pool.submit(g.ask, call, "same", 60, "a") for _ in range(2)]
+        eventually(lambda: tries and any(ledger.askers for ledger in Survey(g.stored()).ledgers))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Waiter, "served", lambda _: True)  # On a file, an ask ends as soon as nothing runs.
+            runner.stop(30)
+            release.set()
+            workers.thread(graph, url)
+            assert [asker.result() for asker in askers] == ["done", "done"]
+        g.settle()
+        assert not any(ledger.askers for ledger in Survey(g.stored()).ledgers)
 
 
 def test_a_call_sends_built_in_commands_ids_and_much(g):

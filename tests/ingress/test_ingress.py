@@ -1,4 +1,6 @@
+import threading
 import time
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from itertools import count
 
@@ -7,7 +9,11 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewPartitions
 
 import chronograph as cg
+from chronograph.log.embedded.log import EmbeddedLog
 from chronograph.log.kafka import reader
+from chronograph.log.kafka.log import KafkaLog
+from chronograph.model.errors import Denied
+from chronograph.runtime import inputs
 from tests.ingress.tally import tally
 from tests.support.foreign import create_topic, produce
 from tests.support.workers import eventually
@@ -129,6 +135,70 @@ def test_records_deleted_before_they_were_read(url, name, workers, skip):
         else:
             assert "offsets 1 to 2" in str(eventually(lambda: runner.failure))
             assert "skip_deleted=True" in str(runner.failure)
+
+
+@pytest.mark.parametrize("skip", [False, True])
+def test_a_kafka_topic_that_was_created_again_and_has_grown_past_the_position(kafka, name, workers, skip):
+    graph, topic = tally(name, skip_deleted=skip), f"{name}-in"
+    admin = AdminClient({"bootstrap.servers": kafka.servers})
+    with graph.connect(kafka.url) as g:
+        create_topic(g, topic)
+        produce(g, b"a", b"1", topic)
+        runner = workers.thread(graph, kafka.url)
+        g.settle()
+        runner.stop(30)
+    admin.delete_topics([topic])[topic].result()
+    with graph.connect(kafka.url) as g:
+        eventually(lambda: topic not in g.stored().log.topic_names())
+        create_topic(g, topic)
+        produce(g, b"a", b"10", topic)
+        produce(g, b"a", b"100", topic)
+        g.flush()
+        runner = workers.thread(graph, kafka.url)
+        if skip:
+            g.settle()
+            assert g.get("total/a") == {"count": 3, "sum": 111}
+        else:
+            assert "deleted and created again" in str(eventually(lambda: runner.failure))
+
+
+def test_a_kafka_topic_that_is_deleted_during_a_survey_stops_nothing(kafka, name, workers, monkeypatch, caplog):
+    monkeypatch.setattr(inputs, "_LOOK_SECONDS", 0.5)
+    monkeypatch.setattr(inputs, "_SURVEY_SECONDS", 0.2)
+    topic, admin = f"{name}-in", AdminClient({"bootstrap.servers": kafka.servers})
+    with tally(name).connect(kafka.url) as g:
+        create_topic(g, topic)
+        produce(g, b"a", b"1", topic)
+        runner = workers.thread(tally(name), kafka.url)
+        g.settle()
+        with monkeypatch.context() as patch:
+            patch.setattr(KafkaLog, "partition_counts", lambda *_: {topic: 1})  # As just before it was deleted.
+            admin.delete_topics([topic])[topic].result()
+            eventually(lambda: f"Ingress from {topic} waits" in caplog.text)
+            g.ask("total/a", 10)
+        g.settle()
+        assert g.get("total/a") == {"count": 2, "sum": 11}
+        assert runner.failure is None and "Joining again" not in caplog.text
+
+
+@pytest.mark.parametrize("error", [cg.LogError, cg.Timeout, Denied])
+@pytest.mark.parametrize("call", ["partition_counts", "bounds", "reader"])
+def test_only_a_missing_right_ends_a_worker_that_looks_at_a_topic(call, error, monkeypatch):
+    monkeypatch.setattr(inputs, "_SURVEY_SECONDS", 0.05)
+    real, hiccups = getattr(EmbeddedLog, call), [error("not now")] * 2
+
+    def unsettled(log, asked, **options):
+        if hiccups and threading.current_thread().name == "chronograph-runner" and "shy-in" in str(asked):
+            raise hiccups.pop()
+        return real(log, asked, **options)
+
+    monkeypatch.setattr(EmbeddedLog, call, unsettled)
+    outcome = pytest.raises(Denied, match="right to read shy-in") if error is Denied else nullcontext()
+    with outcome, tally("shy").connect(":memory:") as g:
+        create_topic(g, "shy-in")
+        produce(g, b"a", b"1", "shy-in")
+        g.settle()
+        assert (g.get("total/a"), hiccups) == ({"count": 1, "sum": 1}, [])
 
 
 def test_transactions_tombstones_and_added_partitions_on_kafka(kafka, name, workers, monkeypatch):

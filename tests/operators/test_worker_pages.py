@@ -4,14 +4,18 @@ import asyncio
 import socket
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
+import faust
 import httpx
+import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
 import chronograph as cg
 from chronograph.broker.ports import free_ports
+from chronograph.runtime.pages import add_pages
 from tests.support.workers import eventually
 
 
@@ -149,6 +153,18 @@ def test_an_attached_app_keeps_its_own_pages(kafka, name, workers):
     assert web.get("/health").text == "mine"
     assert web.get("/chronograph/health").json() == {name: "running"}
     assert scrape(web, name)["restore_seconds_count"] == 1
+
+
+@pytest.mark.parametrize(("settings", "stranger"), [({}, 403), ({"web_bind": "0.0.0.0"}, 200)])
+def test_other_machines_get_the_pages_only_where_an_address_was_chosen(settings, stranger):
+    async def statuses(peer):
+        app = faust.App("mine", **settings)  # It is never started, so nothing listens.
+        add_pages(app, dict)
+        request = SimpleNamespace(remote=peer, method="GET", match_info={}, headers={})
+        return {(await app.web.views[path](request)).status for path in ("/metrics", "/health", "/ready")}
+
+    assert asyncio.run(statuses("127.0.0.1")) == {200}
+    assert asyncio.run(statuses("192.0.2.1")) == {stranger}
 
 
 def test_without_brokers_it_is_alive_and_not_ready_and_still_stops(name, workers):

@@ -62,7 +62,7 @@ class EmbeddedLog:
         self,
         topic: str,
         partition: int,
-        value: bytes,
+        value: bytes | None,
         key: bytes | None = None,
         headers: Headers | None = None,
         timestamp_ms: int = 0,
@@ -71,7 +71,7 @@ class EmbeddedLog:
             if self._buffered > _BUFFER_BYTES:
                 self.flush()
             self._buffer[topic, partition].append((key, value, headers, timestamp_ms or time.time_ns() // 10**6))
-            self._buffered += len(value) + 128
+            self._buffered += len(value or b"") + 128
 
     def flush(self) -> None:
         """After a failure the records stay buffered, and the next flush tries them again."""

@@ -10,7 +10,7 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
-from chronograph.model.errors import LogError, Unreachable
+from chronograph.model.errors import Denied, LogError, Unreachable
 
 _ENVIRONMENT_PREFIX = "CHRONOGRAPH_KAFKA_"
 _logger = logging.getLogger("chronograph.kafka")
@@ -162,7 +162,7 @@ class Clients:
             return Unreachable(
                 f"no answer from {self.address} while {doing} ({cause}); check the address, and that the brokers are up"
             )
-        return LogError(f"{self.address} refused {doing}: {error.str()}")
+        return (Denied if error.code() in DENIED else LogError)(f"{self.address} refused {doing}: {error.str()}")
 
     @contextmanager
     def doing(self, what: str) -> Iterator[None]:

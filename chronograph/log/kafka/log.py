@@ -95,7 +95,7 @@ class KafkaLog:
         self,
         topic: str,
         partition: int,
-        value: bytes,
+        value: bytes | None,
         key: bytes | None = None,
         headers: Headers | None = None,
         timestamp_ms: int = 0,
@@ -103,7 +103,8 @@ class KafkaLog:
         producer = self._producer if self._producer is not None else self._plain_producer()
         self._failures.expect()
         try:
-            produce(producer, Outgoing(topic, partition, value, key, headers), None, timestamp_ms)
+            record = Outgoing(topic, partition, value, key, headers)  # type: ignore[arg-type]
+            produce(producer, record, None, timestamp_ms)
             self._appended += 1
             if polling := self._appended % 1024 == 0:
                 serve(producer.poll, 0)
