@@ -83,8 +83,9 @@ class TestConnection(Connection):
     def emitted(self, topic: str, keys: bool = False) -> list[Any]:
         """Finish the work, and return all the values in a topic so far; with `keys`, pairs of key and value."""
         self._rest(None)
-        log, place = self._log, (topic, 0)
-        records = read(log, {place: log.bounds([place])[place]}) if log.partition_counts([topic]) else ()
+        log = self._log
+        places = [(topic, index) for index in range(log.partition_counts([topic]).get(topic, 0))]
+        records = read(log, log.bounds(places))
         pairs = [(_as_text(record.key()), values.decode(record.value() or b"null")) for record in records]
         return pairs if keys else [value for _, value in pairs]
 

@@ -45,6 +45,8 @@ def _diagnose(error: BaseException, row: Row, cell: Cell, op: str | None) -> tup
             decode(data)
         except msgspec.ValidationError as invalid:
             way_out = "; change the type, or put or remove the vertex" if cause == "wrong state" else ""
+            if "'CallFailed'" in str(invalid):
+                way_out = "; a call that it made has failed, so list cg.CallFailed among its messages"
             return cause, f"{what} does not fit {behavior.name!r}: {invalid}{way_out}"
         except Exception:  # The type's own __post_init__ raised.
             break

@@ -9,7 +9,7 @@ import msgspec
 
 from chronograph.model import values
 from chronograph.model.errors import DefinitionError, InvalidValue, NotFound
-from chronograph.model.outside import IoSpec, require_async
+from chronograph.model.outside import IoSpec, require_async, require_one_argument
 from chronograph.model.types import Message, State
 
 _JSON_TYPES = frozenset({dict, list, str, int, float, bool})
@@ -73,10 +73,7 @@ def for_io(spec: IoSpec, name: str) -> Behavior:
 def for_source(function: Callable[..., object], name: str) -> Behavior:
     """Replies to what a source sent stand in its history, and do nothing."""
     require_async(function, f"the source {name!r}")
-    try:
-        inspect.signature(function).bind(None)
-    except TypeError:
-        raise DefinitionError(f"the source {name!r} must take one argument, (io)") from None
+    require_one_argument(function, f"the source {name!r}", "io")
     return Behavior(name, lambda v, msg: None, declared=function)
 
 

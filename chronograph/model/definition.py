@@ -9,9 +9,9 @@ from typing import Any, TypeVar, overload
 from chronograph.model.addresses import TOPIC_NAME
 from chronograph.model.behavior import Behavior, for_io, for_source
 from chronograph.model.errors import DefinitionError, InvalidValue
-from chronograph.model.kinds import Kinds
+from chronograph.model.kinds import Kinds, written_at
 from chronograph.model.limits import MIB, PARTITIONS_MAX
-from chronograph.model.outside import SOURCE_KEY, IngressSpec, IoFunction, IoSpec
+from chronograph.model.outside import SOURCE_KEY, IngressSpec, IoFunction, IoSpec, require_one_argument
 from chronograph.model.times import duration_micros
 
 A = TypeVar("A", bound=IoFunction)
@@ -140,7 +140,8 @@ class Definition(Kinds):
         def register(function: G) -> G:
             if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
                 raise DefinitionError(f"the ingress from {topic} must be a plain function or generator, not async")
-            if topic in self.ingresses and self.ingresses[topic].function.__qualname__ != function.__qualname__:
+            require_one_argument(function, f"the ingress from {topic}", "record")
+            if topic in self.ingresses and written_at(self.ingresses[topic].function) != written_at(function):
                 raise DefinitionError(f"{topic} has an ingress already; yield all its messages from that one")
             self.ingresses[topic] = IngressSpec(function, skip_deleted)
             return function

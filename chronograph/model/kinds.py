@@ -61,7 +61,7 @@ class Kinds:
 
         def register(function: M) -> M:
             earlier = self.migrations.setdefault(kind, {}).get(version)
-            if earlier is not None and _origin(earlier) != _origin(function):
+            if earlier is not None and written_at(earlier) != written_at(function):
                 raise DefinitionError(f"{kind!r} has a migration to version {version} already")
             self.migrations[kind][version] = function
             self.shapes[kind] = max(self.migrations[kind])
@@ -96,7 +96,7 @@ class Kinds:
             raise DefinitionError(f"{name!r} cannot name a kind: pass kind= with letters, digits, '.', '-' and '_'")
         # A notebook cell that runs again registers the same function again, which replaces it.
         earlier = self.behaviors.get(name)
-        again = earlier is not None and _origin(earlier.declared or earlier.function) == _origin(
+        again = earlier is not None and written_at(earlier.declared or earlier.function) == written_at(
             behavior.declared or behavior.function
         )
         for other in (*VIEW_NAMES, *self.behaviors):
@@ -125,5 +125,6 @@ def _schema(state_type: Any) -> dict[str, Any]:
     return schema
 
 
-def _origin(function: Callable[..., object]) -> tuple[str, str]:
-    return function.__module__, function.__qualname__
+def written_at(function: Callable[..., object]) -> object:
+    """Equal for a function and its redefinition. A partial has no name, and is only itself."""
+    return function.__module__, getattr(function, "__qualname__", function)

@@ -149,3 +149,10 @@ def require_async(function: Callable[..., object], what: str) -> None:
         raise DefinitionError(
             f"{what} must be an `async def` that does not yield; run blocking code in it with asyncio.to_thread"
         )
+
+
+def require_one_argument(function: Callable[..., object], what: str, argument: str) -> None:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        raise DefinitionError(f"{what} must take one argument, ({argument})") from None

@@ -184,6 +184,14 @@ def test_a_stub_that_asks_for_a_wait_is_tried_again_at_once():
         assert g.ask("fetch/a", None) == 3
 
 
+def test_emitted_reads_every_partition_of_the_change_feed():
+    addresses = [f"row/{number}" for number in range(10)]
+    with cg.Graph("fed", change_feed=True).test() as g:
+        for address in addresses:
+            g.put(address, {})
+        assert sorted(change["vertex"] for change in g.emitted("fed.changes")) == addresses
+
+
 def test_mistakes_are_named(g):
     with pytest.raises(cg.DefinitionError, match="no I/O kind; this graph has fetch"):
         graph.test(io={"note": print})

@@ -449,6 +449,18 @@ def test_bad_options_are_refused(options):
         cg.Graph("g").io(call, **options)
 
 
+def test_a_typed_sender_that_cannot_take_a_failure_is_told_how_to():
+    graph = make_graph("g")
+
+    @graph.behavior
+    def strict(v, msg: Typed):
+        v.send("typed/a", msg)
+
+    with graph.test() as g, pytest.raises(cg.StepsFailed, match=r"list cg\.CallFailed among its messages"):
+        g.send("strict/a", Typed(1))
+        g.settle()
+
+
 def test_functions_of_the_wrong_shape_are_refused():
     async def lone(io): ...
 

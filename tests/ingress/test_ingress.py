@@ -2,6 +2,7 @@ import threading
 import time
 from contextlib import nullcontext
 from datetime import UTC, datetime
+from functools import partial
 from itertools import count
 
 import pytest
@@ -66,6 +67,17 @@ def test_a_record_that_fails_sends_nothing_and_can_be_sent_again(connect, name):
         (step,) = g.history(f"row/{key}")
         assert (step.origin, step.time.year) == ((topic, 0, offset), 2020)
         assert step.state == {"time": "1970-01-01T00:00:01+00:00", "from": ["db"]}
+
+
+def test_a_function_of_the_wrong_shape_and_a_second_one_are_refused():
+    def rows(kind, record): ...
+
+    register = cg.Graph("g").ingress("in")
+    with pytest.raises(cg.DefinitionError, match="one argument"):
+        register(rows)
+    register(partial(rows, "a"))
+    with pytest.raises(cg.DefinitionError, match="has an ingress already"):
+        register(partial(rows, "b"))
 
 
 def test_an_endless_generator_and_a_record_too_large_to_keep(monkeypatch):
