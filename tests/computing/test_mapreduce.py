@@ -172,7 +172,7 @@ def test_errors_name_their_place(snapshots):
         after.map_vertices(lambda v: (v.kind, 1), listed)
     with pytest.raises(TypeError, match=r"reduce\(key, values\), for the key 'customer'"):
         after.map_vertices(shop.states, sum)
-    with pytest.raises(TypeError, match="takes a snapshot or a view"):
+    with pytest.raises(cg.InvalidValue, match="takes a snapshot or a view"):
         after.map_temporal("yesterday", shop.changes, listed)
     with pytest.raises(TypeError, match="must be a concurrent"):
         after.map_vertices(shop.states, listed, executor=ThreadPoolExecutor)

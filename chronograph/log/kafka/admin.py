@@ -167,13 +167,17 @@ class Admin:
         level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
 
         def request(seconds: float) -> dict[tuple[Place, bool], Future[Any]]:
-            return {
+            futures = {
                 ((partition.topic, partition.partition), end): future
                 for end, spec in ((False, OffsetSpec.earliest()), (True, OffsetSpec.latest()))
                 for partition, future in self._admin.list_offsets(
                     dict.fromkeys(partitions, spec), isolation_level=level, request_timeout=seconds
                 ).items()
             }
+            # While leaders change, librdkafka may report neither an offset nor an error.
+            if any(future.result().offset < 0 for future in futures.values()):
+                raise KafkaException(KafkaError(KafkaError.OFFSET_NOT_AVAILABLE))
+            return futures
 
         topics = {partition.topic for partition in partitions}
         found = self._call(f"looking up offsets in {partitions[0].topic}", request, leaders_of=topics)
