@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from chronograph.log import urls
-from chronograph.model.definition import Definition
 from chronograph.model.times import Time, duration_micros
+from chronograph.triggers.registry import Reactive
 
 if TYPE_CHECKING:
     import faust
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from chronograph.log.stored import StoredGraph
 
 
-class Graph(Definition):
+class Graph(Reactive):
     """A named graph and its behaviours."""
 
     def __repr__(self) -> str:

@@ -16,6 +16,8 @@ MAY_IMPORT = {
     "history": {"model", "wire", "log"},
     "analytics": {"model", "history"},
     "gateway": {"model", "wire", "log"},
+    "triggers": {"model", "wire", "engine"},
+    "programs": {"model", "wire", "engine"},
     "broker": {"model"},
 }
 

@@ -2,20 +2,24 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 from chronograph.client.past import Past
 from chronograph.client.reading import read_live
+from chronograph.client.stale import read_as_of_epoch
 from chronograph.history.present import present
+from chronograph.log.epochs import take_ticket, write_markers
 from chronograph.log.patience import within
 from chronograph.model import values
 from chronograph.model.addresses import check_address, check_text
-from chronograph.model.errors import NeedsCode, StepFailed
+from chronograph.model.errors import ChronographError, InvalidValue, NeedsCode, StepFailed
 from chronograph.model.times import Time, to_micros
 from chronograph.model.types import Link, Put, Remove, Unlink
 from chronograph.wire import commands
 from chronograph.wire.messages import Options
 from chronograph.wire.records import partition_of
+
+Consistency = Literal["epoch", "fresh"] | None
 
 
 class Live(Past):
@@ -72,18 +76,30 @@ class Live(Past):
         return values.decode(bytes(reply.value))
 
     @overload
-    def get(self, address: str, timeout: float | None = None) -> Any: ...
+    def get(self, address: str, timeout: float | None = None, *, consistency: Consistency = None) -> Any: ...
     @overload
-    def get(self, address: Iterable[str], timeout: float | None = None) -> list[Any]: ...
-    def get(self, address: str | Iterable[str], timeout: float | None = None) -> Any:
+    def get(
+        self, address: Iterable[str], timeout: float | None = None, *, consistency: Consistency = None
+    ) -> list[Any]: ...
+    def get(
+        self, address: str | Iterable[str], timeout: float | None = None, *, consistency: Consistency = None
+    ) -> Any:
         """The latest committed state of a vertex, or of each in a list; None for one that is not alive.
 
-        While the graph runs, the answer follows this connection's own commands to that vertex.
+        While the graph runs, the answer follows this connection's own commands to that vertex. In an ordered graph,
+        `consistency="epoch"` reads them all as at the end of the last complete epoch, and `"fresh"` settles first.
         """
         if isinstance(address, str):
-            return self.get([address], timeout)[0]
+            return self.get([address], timeout, consistency=consistency)[0]
+        if consistency not in (None, "epoch", "fresh"):
+            raise InvalidValue(f"consistency must be 'epoch' or 'fresh', not {consistency!r}")
         with within(timeout):
-            return self._get(list(address), timeout)
+            if consistency is None:
+                return self._get(list(address), timeout)
+            if consistency == "fresh":
+                self.flush()
+                self._open().settle(timeout)
+            return read_as_of_epoch(self._open(), self._definition, list(address), timeout)
 
     def _get(self, addresses: list[str], timeout: float | None) -> list[Any]:
         session = self._open()
@@ -93,7 +109,7 @@ class Live(Past):
         states = {}
         if addresses and (session.waiter.served() or (behind and session.waiter.codeless())):
             with suppress(NeedsCode):
-                live = read_live(session.graph, session.replies, session.waiter, addresses, set(behind), timeout)
+                live = read_live(session, addresses, set(behind), timeout)
                 self._answered(behind)
                 states = {each: found and present(self._definition, found) for each, found in live.items()}
         if missing := [each for each in addresses if each not in states]:
@@ -104,6 +120,18 @@ class Live(Past):
         for shard, token in sent.items():
             if self._unanswered.get(shard) is token:
                 self._unanswered.pop(shard, None)
+
+    def close_epoch(self) -> int:
+        """In a graph with `epoch_every=None`: end the epoch after all that was sent, and return its number."""
+        if self._definition is not None and self._definition.epoch_every is not None:
+            raise ChronographError(
+                f"{self.name!r} closes its own epochs, so their numbers tell nothing; define it with epoch_every=None"
+            )
+        graph = self._open(create=True).graph
+        self.flush()
+        write_markers(graph, epoch := take_ticket(graph))
+        self._unsettled = True
+        return epoch
 
     def settle(self, timeout: float | None = None, strict: bool = True) -> None:
         """Return once every command already in the log, and all that it caused except timers, is committed.

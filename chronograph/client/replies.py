@@ -24,6 +24,8 @@ class Replies:
     def __init__(self, graph: StoredGraph) -> None:
         self.floor = [0] * graph.partitions
         """Each shard's steps that this connection has seen settled or answered."""
+        self.epoch = -1
+        """The latest that it has seen complete."""
         self._graph = graph
         self._prefix = uuid.uuid4().hex
         self._numbers = count()
@@ -84,6 +86,7 @@ class Replies:
             for future, epoch in self._settling.copy().items():
                 if epoch <= completion.epoch and not future.done():
                     self.floor = list(map(max, self.floor, completion.steps))
+                    self.epoch = max(self.epoch, completion.epoch)
                     future.set_result(None)
         elif key and (asked := self._asked.pop(key, None)):
             reply = _read_reply(record.value() or b"")

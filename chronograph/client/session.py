@@ -8,11 +8,11 @@ from chronograph.client.letters import Letters
 from chronograph.client.replies import Replies
 from chronograph.client.status import Survey
 from chronograph.client.waiting import Waiter
+from chronograph.log.epochs import take_ticket, write_markers
 from chronograph.log.safety import require_safe
 from chronograph.log.stored import KINDS, StoredGraph
 from chronograph.model.definition import Definition
-from chronograph.wire.commands import CLOSE
-from chronograph.wire.records import Outgoing
+from chronograph.wire.stamps import NEVER
 
 if TYPE_CHECKING:
     from chronograph.history.archive import Archive
@@ -57,19 +57,18 @@ class Session:
             require_safe(graph)  # Commands may wait in partitions that somebody added.
             return
         self.replies.listen()
-        # The ticket orders the closers: whoever closes a later epoch does so after these commands were written.
-        (epoch,) = graph.log.write([Outgoing(graph.topics.epochs, 0, b"{}")])
+        epoch = take_ticket(graph)
         with self.replies.expect_epoch(epoch) as complete:
-            uuid, headers = graph.uuid.encode(), [(CLOSE, b"%d" % epoch)]
-            graph.log.write([Outgoing(*place, uuid, None, headers) for place in graph.places(graph.topics.commands)])
+            write_markers(graph, epoch)
             self.waiter.wait(complete, "settle", timeout, epoch)
 
     def _has_work(self) -> bool:
-        """Only a runner can tell whether ingress has records left, or calls are pending."""
-        code = self._definition
-        if code and (code.ingresses or any(behavior.io for behavior in code.behaviors.values())):
+        """Only a runner can tell whether ingress has records left. An ordered epoch must end for `get` to show it."""
+        if self._definition and (self._definition.ingresses or self._definition.ordered):
             return True
-        return any(shard.lag or shard.in_flight for shard in Survey(self.graph).shards())
+        survey = Survey(self.graph)
+        waits = any(ledger.held != NEVER for ledger in survey.ledgers)
+        return waits or any(shard.lag or shard.in_flight for shard in survey.shards())
 
     def close(self) -> None:
         if self.runner is not None:

@@ -46,6 +46,7 @@ def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
         batch.on_commit += draft.on_commit
         if draft.moved:
             shard.inbox.unhandled_bytes()
+            ledger.held = shard.rounds.held
             block = draft.block(ledger, blocks)
             data = block.encode()
             records += parts.split(topics.events, shard.index, data)
@@ -65,8 +66,8 @@ def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
         for token, value, error in draft.replies:
             reply = Reply(shard.index, ledger.steps, msgspec.Raw(value), error)
             records.append(Outgoing(topics.replies, 0, msgspec.json.encode(reply), token.encode()))
-        if draft.progress is not None and draft.progress.complete >= 0:
-            completion = Completion(draft.progress.complete, draft.progress.steps)
+        if draft.progress is not None and ledger.ended[0] >= 0:
+            completion = Completion(*ledger.ended)
             records.append(Outgoing(topics.replies, 0, msgspec.json.encode(completion), COMPLETION))
     return batch
 
@@ -78,18 +79,18 @@ def _feed(block: StepBlock, draft: Draft, topic: str, partition: int) -> Iterato
 
 
 def _unhandled(parcels: Iterable[Parcel], handled: int) -> Iterator[Parcel]:
-    """The messages from number `handled` on, in as few parcels as their epochs allow."""
+    """The messages from number `handled` on, in as few parcels as their stamps allow."""
     merged: Parcel | None = None
     for parcel in parcels:
         if parcel.end <= handled:
             continue
-        if merged is not None and merged.epoch == parcel.epoch:
+        if merged is not None and merged.stamp == parcel.stamp:
             merged.rows += parcel.rows
             merged.clock, merged.end = parcel.clock, parcel.end
             continue
         if merged is not None:
             yield merged
         start = max(0, handled - parcel.first)
-        merged = Parcel(parcel.source, parcel.first + start, parcel.epoch, parcel.clock, parcel.rows[start:])
+        merged = Parcel(parcel.source, parcel.first + start, parcel.stamp, parcel.clock, parcel.rows[start:])
     if merged is not None:
         yield merged

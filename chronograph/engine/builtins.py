@@ -7,18 +7,13 @@ import msgspec
 
 from chronograph.engine.calls import conclude
 from chronograph.engine.migrating import migrate
-from chronograph.engine.store import Store
 from chronograph.engine.vertex import LiveVertex
 from chronograph.model import values
 from chronograph.model.errors import InvalidValue
-from chronograph.model.limits import MIB
 from chronograph.model.types import Link, Unlink
-from chronograph.wire.replies import Live
-
-_ANSWER_BYTES = 2 * MIB
 
 
-def _read(body: bytes, shape: Any, op: str) -> Any:
+def read_body(body: bytes, shape: Any, op: str) -> Any:
     try:
         return values.decoder(shape)(body)
     except msgspec.ValidationError as error:
@@ -26,7 +21,7 @@ def _read(body: bytes, shape: Any, op: str) -> Any:
 
 
 def _put(v: LiveVertex, body: bytes) -> None:
-    merged = values.decode(v._cell.state or b"{}") | _read(body, dict, "put")
+    merged = values.decode(v._cell.state or values.encode(v.state)) | read_body(body, dict, "put")
     try:
         v.state = v._cell.behavior.decode_state(values.encode(merged))
     except msgspec.ValidationError as error:
@@ -37,16 +32,16 @@ def _spawn(v: LiveVertex, body: bytes) -> None:
     if v._cell.state is None:
         _put(v, body)
     else:
-        _read(body, dict, "spawn")  # It enters the history all the same.
+        read_body(body, dict, "spawn")  # It enters the history all the same.
 
 
 def _link(v: LiveVertex, body: bytes) -> None:
-    link = _read(body, Link, "link")
+    link = read_body(body, Link, "link")
     v.link(link.target, link.label, link.props)
 
 
 def _unlink(v: LiveVertex, body: bytes) -> None:
-    unlink = _read(body, Unlink, "unlink")
+    unlink = read_body(body, Unlink, "unlink")
     v.unlink(unlink.target, unlink.label)
     v._more().inert = v._cell.state is None
 
@@ -66,26 +61,3 @@ BUILTINS: dict[str, Callable[[LiveVertex, bytes], None]] = {
     "result": conclude,
     "migrate": migrate,
 }
-
-
-def answer_get(store: Store, body: bytes) -> bytes:
-    """The vertices whose addresses `body` lists, or null if the client had better read them from the log."""
-    answer: list[Live | None] = []
-    size = 0
-    for address in _read(body, list[str], "get"):
-        cell = store.cells.get(address)
-        if cell is None or cell.state is None:
-            answer.append(None)
-            continue
-        live = Live(cell.behavior.name, msgspec.Raw(cell.state))
-        size += len(cell.state) + 256
-        for name, table in ((cell.extras and cell.extras.tables) or {}).items():
-            live.tables[name] = entries = {}
-            size += 6 * len(name) + 8
-            for key, value in table.items():
-                entries[key] = msgspec.Raw(value)
-                size += 6 * len(key) + len(value) + 4
-                if size > _ANSWER_BYTES:
-                    return b"null"
-        answer.append(live)
-    return b"null" if size > _ANSWER_BYTES else values.encode(answer)

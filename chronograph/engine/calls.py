@@ -81,7 +81,7 @@ def accept(v: "LiveVertex") -> None:
     effects, (_, body, time, _, cause, _) = v._more(), v._row
     options = effects.options or Options()
     effects.options = msgspec.structs.replace(options, reply=None, id=None)
-    pending = Pending(msgspec.Raw(body.strip()), time, v._epoch, cause, v.sender, options.reply, options.id)
+    pending = Pending(msgspec.Raw(body.strip()), time, v._stamp, cause, v.sender, options.reply, options.id)
     v.table(PENDING, Pending)[str(v.version)] = pending
 
 

@@ -44,7 +44,7 @@ class CommandQueue:
                 return self._run_load(load)
             case Marker(epoch, graph, end):
                 if graph == self._uuid:  # Commands copied from another graph bring its markers along.
-                    shard.begin_closing(epoch)
+                    shard.rounds.begin_closing(epoch)
                 self._advance(end)
             case Reject(error, record, end):
                 letter = failures.for_record(error, record, shard.now())
@@ -66,7 +66,7 @@ class CommandQueue:
         self._shard.draft.moved = True
 
     def _run_commands(self, item: Commands) -> int:
-        shard, epoch = self._shard, self._shard.open_epoch
+        shard, epoch = self._shard, self._shard.rounds.open
         own = item.boxes.get(shard.index, [])
         handled = shard.turn(own, epoch) if own else 0
         if handled < len(own):
@@ -85,7 +85,7 @@ class CommandQueue:
         except Unreadable as error:
             self._items.appendleft(Reject(error, item.record, item.end))
             return 1
-        count, epoch = 0, shard.open_epoch
+        count, epoch = 0, shard.rounds.open
         # A screen looks for a step that kills the process, and only the graph's own code can be one.
         if (shard.screen is None or not shard.store.definition.behaviors) and run.as_columns(shard.draft):
             count = run.bulk.count

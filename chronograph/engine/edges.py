@@ -93,7 +93,7 @@ _NO_EDGES = EdgeSet()
 class EdgeDraft(Collection[Edge]):
     """`v.edges`: the resting edges under this step's own links and unlinks, which touch nothing until it succeeds."""
 
-    __slots__ = ("_grown", "_pending", "_resting", "_size", "events")
+    __slots__ = ("_grown", "_pending", "_resting", "_size", "changes", "events")
 
     def __init__(self, resting: EdgeSet | None) -> None:
         self._resting = resting or _NO_EDGES
@@ -101,6 +101,8 @@ class EdgeDraft(Collection[Edge]):
         self._pending: dict[tuple[str, str], Facts] = {}
         self._grown: dict[str, int] = {}
         self.events: list[EdgeEvent] = []
+        self.changes = 0
+        """The events so far, less unlinks of edges that did not exist."""
 
     def record(self, target: str, label: str, time: int, props: bytes | None) -> None:
         """Link or, with no properties, unlink."""
@@ -108,6 +110,7 @@ class EdgeDraft(Collection[Edge]):
         facts = (0, time, NO_PROPS) if props is None else (count + 1, max(time, latest) if count else time, props)
         self._pending[target, label] = facts
         self.events.append((target, label, *facts))
+        self.changes += bool(count or facts[0])
         if grown := bool(facts[0]) - bool(count):
             self._size += grown
             self._grown[target] = self._grown.get(target, 0) + grown
@@ -139,7 +142,10 @@ class EdgeDraft(Collection[Edge]):
         if isinstance(target, Edge):
             edge = target.target, target.label
             return (self._pending.get(edge) or self._resting.facts(*edge))[0] > 0
-        return isinstance(target, str) and self._resting.count_to(target) + self._grown.get(target, 0) > 0
+        return isinstance(target, str) and self.reaches(target)
+
+    def reaches(self, target: str) -> bool:
+        return self._resting.count_to(target) + self._grown.get(target, 0) > 0
 
     def __repr__(self) -> str:
         return f"<{self._size} edges>"

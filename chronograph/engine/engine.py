@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby, islice
 
+from chronograph.engine.answering import answer_request
 from chronograph.engine.batch import Batch, seal
 from chronograph.engine.clock import Clock
 from chronograph.engine.shard import TURN_ROWS, Screen, Shard
@@ -23,6 +24,7 @@ SHARE_SECONDS = 0.02
 ROUND_ROWS = 4 * TURN_ROWS
 BATCH_BYTES = 32 * MIB
 _UNHANDLED_BYTES_MAX = 8 * MIB
+_WAITING_TURNS_MAX = 256
 
 
 class Engine:
@@ -62,13 +64,18 @@ class Engine:
 
     def wants_commands(self) -> bool:
         """A backlog stays in the log until what was read is dealt with."""
-        return all(shard.commands.empty for shard in self.shards.values())
+        admitting = [shard for shard in self.shards.values() if shard.rounds.admitting]
+        return bool(admitting) and all(shard.commands.empty for shard in admitting)
+
+    def crowded(self) -> list[int]:
+        """The shards whose commands wait for an epoch to end, and had better wait in the log."""
+        return [index for index, shard in self.shards.items() if len(shard.commands.unread) > _WAITING_TURNS_MAX]
 
     def wants_ingress(self) -> bool:
         return not any(shard.ingress.unread for shard in self.shards.values())
 
     def wants_sources(self) -> bool:
-        return self.wants_messages() and not any(shard.results.ready for shard in self.shards.values())
+        return self.wants_messages() and not any(shard.brought.ready for shard in self.shards.values())
 
     def shard_of(self, address: str) -> Shard | None:
         return self.shards.get(partition_of(address.encode(), self._partitions))
@@ -97,7 +104,7 @@ class Engine:
         for result in results:
             shard = self.shard_of(result.address)
             assert shard is not None
-            shard.results.waiting.append(result)
+            (shard.results if result.call else shard.brought).waiting.append(result)
 
     def feed_inner(self, records: Sequence[Record]) -> None:
         """Take records of `messages` and `requests`."""
@@ -106,22 +113,26 @@ class Engine:
             if record.topic() == self._topics.messages:
                 shard.inbox.receive(record)
             else:
-                shard.answer(record)
+                answer_request(shard, record)
 
     def idle_seconds(self) -> float:
         """How long there is nothing to do, unless records arrive."""
         for shard in self.shards.values():
             if (
-                shard.inbox.size
+                shard.busy
                 or shard.draft.moved
                 or shard.draft.replies
-                or shard.report_due
+                or shard.rounds.report_due
                 or shard.migrations.ready
             ):
                 return 0.0
         if any(entrance.ready for entrance in self._entrances):
             return 0.0
-        due = [time for shard in self.shards.values() if (time := shard.store.timers.next_due()) is not None]
+        due = [
+            time
+            for shard in self.shards.values()
+            if shard.rounds.admitting and (time := shard.store.timers.next_due()) is not None
+        ]
         return max(0, min(due) - self._clock.wall() // 1000) / 1e6 if due else float("inf")
 
     def run(self, refill: Callable[[], None] = lambda: None) -> Batch:
@@ -134,13 +145,13 @@ class Engine:
         intake_end, end = now + INTAKE_SECONDS, now + 2 * INTAKE_SECONDS
         vertex._room = BATCH_BYTES
         while self._migrate(end):
-            if any(shard.inbox.size for shard in self._inboxes):
+            if any(shard.busy for shard in self._inboxes) or self._report():
                 if next_share <= now < intake_end:
                     self._admit(refill, now + SHARE_SECONDS / 4, 1)
                     next_share = ticks() + SHARE_SECONDS
             elif now < intake_end and self._admit(refill, intake_end, ROUND_ROWS):
                 next_share = ticks() + SHARE_SECONDS
-            elif not self._report():
+            else:
                 break
             self._deliver(end)
             if (now := ticks()) > end or vertex._room < 0:
@@ -176,20 +187,20 @@ class Engine:
         return taken > 0
 
     def _deliver(self, deadline: float) -> None:
-        """Give one turn to each inbox that has messages."""
+        """Give one turn to each shard that has messages or notifications."""
         vertex, inboxes = self.stepper.vertex, self._inboxes
         vertex._deadline = deadline
         for _ in range(len(inboxes)):
             if vertex._room < 0:
                 return
             inboxes.rotate(-1)
-            if inboxes[-1].inbox.size:
-                inboxes[-1].run_messages()
+            if inboxes[-1].busy:
+                inboxes[-1].run_inner()
                 if self._clock.ticks() > deadline:
                     return
 
     def _report(self) -> bool:
-        due = [shard for shard in self.shards.values() if shard.report_due]
+        due = [shard for shard in self.shards.values() if shard.rounds.report_due]
         for shard in due:
-            shard.report()
+            shard.rounds.report()
         return bool(due)

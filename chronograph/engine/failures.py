@@ -38,7 +38,7 @@ def _diagnose(error: BaseException, row: Row, cell: Cell, op: str | None) -> tup
         return "raised", None
     behavior = cell.behavior
     checks = [("wrong state", "the stored state", behavior.decode_state, cell.state or b"{}")]
-    if op in (None, "timer"):
+    if op in (None, "timer", "notify"):
         checks.insert(0, ("wrong message", "the message", behavior.decode_message, row[1]))
     for cause, what, decode, data in checks:
         try:
@@ -60,8 +60,10 @@ def for_step(error: BaseException, row: Row, cell: Cell, partition: int, now: in
         partition = read_input_name(origin)[1]
     cause, words = _diagnose(error, row, cell, options.op)
     last_line, traceback = describe(error)
-    op = None if options.op == "timer" else options.op
-    again = Options(op, id=options.id, sender=(sender, number) if sender is not None and op is None else None)
+    op = None if options.op in ("timer", "notify") else options.op
+    again = Options(
+        op, id=options.id, sender=(sender, number) if sender is not None and op in (None, *commands.LAYER_OPS) else None
+    )
     letter = DeadLetter(
         recorded_at=to_datetime(now),
         cause=cause,
@@ -73,7 +75,7 @@ def for_step(error: BaseException, row: Row, cell: Cell, partition: int, now: in
         partition=partition if recorded else None,
         offset=number if recorded else None,
         key=target.encode(),
-        value=None if op in ("migrate", "result") else body,
+        value=body if op in (None, *commands.OPS) else None,
         headers={},
     )
     letter.headers = _headers(letter, time, again)

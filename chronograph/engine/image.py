@@ -24,6 +24,8 @@ class _Page(msgspec.Struct):
     cells: list[tuple[str, str, int, bytes | None]] = []
     outdated: dict[str, int] = {}
     timers: list[Timer] = []
+    notes: list[Timer] = []
+    memos: list[tuple[str, str, dict[str, str]]] = []
     edges: list[tuple[str, str, dict[str, Packed]]] = []
     tables: list[tuple[str, str, dict[str, bytes]]] = []
     seen: list[tuple[str, str, int, bytes]] = []
@@ -51,7 +53,7 @@ class _Pager:
                 share = {}
                 getattr(self.page, field).append((address, name, share))
             share[key] = value
-            self.size += _ENTRY_BYTES + len(key) + (len(value) if type(value) is bytes else 0)
+            self.size += _ENTRY_BYTES + len(key) + (0 if type(value) is int else len(value))
 
 
 def pages(store: Store) -> Iterator[bytes]:
@@ -67,13 +69,17 @@ def pages(store: Store) -> Iterator[bytes]:
         pager.size += _ENTRY_BYTES + len(address) + len(cell.state or b"")
         if address in store.outdated:
             pager.page.outdated[address] = store.outdated[address]
-        if address in store.timers.by_vertex:
-            timers = store.timers.by_vertex[address].values()
-            pager.page.timers += timers
-            pager.size += sum(_ENTRY_BYTES + len(timer.message) for timer in timers)
+        for kept, copied in (store.timers, pager.page.timers), (store.notes, pager.page.notes):
+            if timers := kept.by_vertex.get(address):
+                copied += timers.values()
+                pager.size += sum(_ENTRY_BYTES + len(timer.message) for timer in timers.values())
         if (extras := cell.extras) is not None:
             edges = extras.edges.copy() if isinstance(extras.edges, Shelved) else extras.edges
-            groups = ("edges", edges.labels if edges else {}), ("tables", extras.tables or {})
+            groups = (
+                ("edges", edges.labels if edges else {}),
+                ("tables", extras.tables or {}),
+                ("memos", extras.memos or {}),
+            )
             copies = [(field, name, entries.copy()) for field, group in groups for name, entries in group.items()]
             for field, name, entries in copies:
                 yield from pager.spread(field, address, name, entries)
@@ -101,6 +107,10 @@ def load(store: Store, data: bytes) -> None:
             store.note_shape(address, cell, page.outdated.get(address, store.ledger.shapes.get(behavior, 0)))
     for timer in page.timers:
         store.timers.set(timer)
+    for note in page.notes:
+        store.notes.set(note)
+    for address, name, memo in page.memos:
+        store.memo_of(store.cells[address], name).update(memo)
     for address, label, edges in page.edges:
         shared = {store.shared(target): packed for target, packed in edges.items()}
         store.edges_of(store.cells[address]).extend(store.shared(label), shared)

@@ -62,19 +62,19 @@ class Inbox:
             self.size += len(parcel.rows) - known
 
     def peek(self, limit: int) -> tuple[list[Row], list[int], int, int]:
-        """The next rows of one epoch, the source of each, that epoch, and a clock that no sender's exceeds."""
+        """The next rows of one stamp, the source of each, that stamp, and a clock that no sender's exceeds."""
         rows: list[Row] = []
         sources: list[int] = []
-        epoch, clock, handled = self._ready[0].epoch, 0, self._ledger.handled
+        stamp, clock, handled = self._ready[0].stamp, 0, self._ledger.handled
         for parcel in self._ready:
-            if parcel.epoch != epoch or len(rows) >= limit:
+            if parcel.stamp != stamp or len(rows) >= limit:
                 break
             start = max(0, handled[parcel.source] - parcel.first)
             share = parcel.rows[start : start + limit - len(rows)]
             rows += share
             sources += [parcel.source] * len(share)
             clock = max(clock, parcel.clock)
-        return rows, sources, epoch, clock
+        return rows, sources, stamp, clock
 
     def advance(self, count: int) -> None:
         """Note that the first `count` rows are handled."""

@@ -129,5 +129,5 @@ class Ingress:
                 for index, row in enumerate(box):
                     op = row[5].op if type(row[5]) is Options else None
                     box[index] = (*row[:5], Options(op, id=f"{resent.id} #{index}"))
-        shard.post(boxes, shard.open_epoch)
+        shard.post(boxes, shard.rounds.open)
         return count

@@ -26,7 +26,7 @@ _read_object = values.decoder(dict)
 
 def run(bulk: Bulk, offset: int, store: "Store") -> Links | None:
     """Take all the steps or, if any of them would fail or do more than link, none."""
-    if store.outdated:
+    if store.outdated or store.definition.hook or store.definition.ordered:
         return None
     states = _states(bulk.vertex.values, store)
     if states is None or not all(map(_is_plain, bulk.body.values)):

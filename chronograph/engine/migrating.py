@@ -44,7 +44,7 @@ class Migrations:
             cell.behavior = store.definition.find(cell.behavior.name)
             body = values.encode({"from": store.outdated[address], "to": store.ledger.shapes[cell.behavior.name]})
             rows.append((address, body, shard.now(), WITHIN, 0, Options("migrate")))
-        handled = shard.turn(rows, shard.open_epoch)
+        handled = shard.turn(rows, shard.rounds.open)
         for _ in range(handled):
             if (address := self._waiting.popleft()) in store.outdated:
                 cell = store.cells[address]

@@ -47,6 +47,9 @@ def check(v: LiveVertex, state: bytes | None) -> tuple[bytes, Change]:
     _check_table_names(cell, state, change)
     if effects.timers:
         change.timers = list(effects.timers.values())
+    if effects.notes:
+        change.notes = list(effects.notes.values())
+    change.memos = effects.memos
     old = cell.state or b"{}"
     if max(len(old), len(state)) > SMALL_STATE_BYTES and old != state:
         change.patch = Raw(patches.diff(old, state))
@@ -88,6 +91,7 @@ def apply(v: LiveVertex, state: bytes, change: Change, store: Store, draft: Draf
         draft.edges += events
         draft.edge_steps += [step] * len(events)
     draft.emitted += effects.emitted
+    draft.replies += effects.answers
     if effects.options and effects.options.reply is not None:
         draft.replies.append((effects.options.reply, effects.reply, None))
     logged = _logged_state(cell, state, change)

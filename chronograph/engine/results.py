@@ -42,7 +42,7 @@ class Results:
 
     def _epoch(self, result: Result) -> int:
         """A call is work in its cause's epoch. What a source brings is new."""
-        return result.call.pending.epoch if result.call else self._shard.open_epoch
+        return result.call.pending.epoch if result.call else self._shard.rounds.open
 
     def _row(self, result: Result) -> Row:
         body, call = values.encode(result.outcome), result.call

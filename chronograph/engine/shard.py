@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
-from chronograph.engine import progress
-from chronograph.engine.builtins import answer_get
+from chronograph.engine.before import Before
 from chronograph.engine.calls import Calls
 from chronograph.engine.clock import Clock
 from chronograph.engine.commanding import CommandQueue
@@ -13,14 +12,14 @@ from chronograph.engine.inbox import Inbox
 from chronograph.engine.ingress import Ingress
 from chronograph.engine.migrating import Migrations
 from chronograph.engine.results import Results
+from chronograph.engine.rounds import Rounds
 from chronograph.engine.stepper import Stepper
 from chronograph.engine.store import Store
 from chronograph.engine.timers import as_row
-from chronograph.model.errors import InvalidValue
-from chronograph.wire.commands import REPLY, json_error
+from chronograph.model.definition import Definition
 from chronograph.wire.formats import Formats
 from chronograph.wire.messages import CONTROL, Parcel, Row
-from chronograph.wire.records import Record, header
+from chronograph.wire.stamps import epoch_of
 from chronograph.wire.steps import Turn
 
 TURN_ROWS = 512
@@ -58,105 +57,87 @@ class Shard:
         self.inbox = Inbox(store.ledger)
         self.calls = Calls(store)
         self.draft = Draft()
-        self.report_due = False
+        self.rounds = Rounds(self)
         self.screen: Screen | None = None
         self._neighbors = neighbors
         self.migrations = Migrations(self)
         self.commands = CommandQueue(self, uuid)
         self.ingress = Ingress(self)
         self.results = Results(self)
-        self.entrances: list[Entrance] = [_DueTimers(self), self.commands]
-        if store.definition.ingresses:
-            self.entrances.append(self.ingress)
-        else:
-            self.close(self.ledger.closing)  # In case earlier code had an ingress to wait for.
-        if any(behavior.declared for behavior in store.definition.behaviors.values()):
-            self.entrances.append(self.results)
+        self.brought = Results(self)
+        """By sources."""
+        self.notifications = _Notifications(self)
+        self.before = Before(store) if store.definition.ordered else None
+        self.entrances = self._entrances(store.definition)
+
+    def _entrances(self, definition: Definition) -> list[Entrance]:
+        new: list[Entrance] = [_DueTimers(self), self.commands]
+        new += [self.ingress] if definition.ingresses else []
+        new += [self.brought] if definition.sources else []
+        if definition.ordered:
+            new = [_Gated(entrance, self.rounds) for entrance in new]
+        return [*new, self.results] if any(behavior.io for behavior in definition.behaviors.values()) else new
 
     def now(self) -> int:
         """The wall clock, in microseconds."""
         return self.clock.wall() // 1000
 
     @property
-    def open_epoch(self) -> int:
-        return self.ledger.closed + 1
+    def busy(self) -> bool:
+        """Whether it has work that is inside the graph already."""
+        return bool(self.inbox.size) or self.notifications.ready
 
-    @property
-    def is_closing(self) -> bool:
-        return self.ledger.closing > self.ledger.closed
-
-    def begin_closing(self, epoch: int) -> None:
-        """With ingress, whoever runs the engine calls `close` once the records that exist by now are taken in."""
-        self.ledger.closing = max(self.ledger.closing, epoch)
-        if not self.store.definition.ingresses:
-            self.close(epoch)
-        self.report_due |= epoch <= self.ledger.closed  # Its client missed the news, perhaps.
-
-    def close(self, epoch: int) -> None:
-        if epoch > self.ledger.closed:
-            self.ledger.closed = epoch
-            self.report_due = True
-
-    def run_messages(self) -> None:
-        """Take one turn at the inbox, which must not be empty."""
-        rows, sources, epoch, clock = self.inbox.peek(TURN_ROWS)
-        if epoch == CONTROL:
-            known = self.store.progress = self.store.progress or progress.initial(len(self.ledger.sent))
-            progress.take_reports(known, [(source, row[1]) for source, row in zip(sources, rows, strict=True)])
-            self.draft.progress = known
-            self.draft.moved = True
+    def run_inner(self) -> None:
+        """Take one turn at the notifications that are due or, once there are none, at the inbox."""
+        if self.notifications.run():
+            return
+        rows, sources, stamp, clock = self.inbox.peek(TURN_ROWS)
+        if stamp == CONTROL:
+            self.rounds.take(rows, sources)
             self.inbox.advance(len(rows))
-        else:
-            self.inbox.advance(self.turn(rows, epoch, sources, clock))
-            self.report_due |= epoch <= self.ledger.closed
+            return
+        self.rounds.deduce(stamp)
+        if not self.notifications.run():
+            self.inbox.advance(self.turn(rows, stamp, sources, clock))
 
-    def answer(self, request: Record) -> None:
-        """Answer a `get`. A request is no command: it is never kept, and its client asks again if it is lost."""
-        token, body = header(request, REPLY), request.value() or b""
-        if token and not json_error(body) and not self.migrations.ready:
-            try:
-                self.draft.replies.append((token.decode(errors="replace"), answer_get(self.store, body), None))
-            except InvalidValue as error:
-                self.draft.replies.append((token.decode(errors="replace"), b"null", str(error)))
-
-    def report(self) -> None:
-        self.report_due, self.draft.moved = False, True
-        news = progress.report(self.ledger, self.calls.epochs)
-        self.post({progress.COORDINATOR: [("", news, 0, None, 0, None)]}, CONTROL)
-
-    def turn(self, rows: list[Row], epoch: int, sources: list[int] | None = None, cause_clock: int = 0) -> int:
-        """Run rows of one epoch until the deadline, and return how many were handled."""
+    def turn(self, rows: list[Row], stamp: int, sources: list[int] | None = None, cause_clock: int = 0) -> int:
+        """Run rows of one stamp until the deadline, and return how many were handled."""
         if self.screen is not None:
             rows = self.screen(self.index, rows)
-        draft, v = self.draft, self.stepper.vertex
-        clock, before = max(self.next_clock(), cause_clock + 1), draft.steps
-        v._epoch, v._calls = epoch, self.calls
+        draft, v, notes = self.draft, self.stepper.vertex, self.store.notes
+        clock, steps, first_note = max(self.next_clock(), cause_clock + 1), draft.steps, notes.next_due()
+        v._stamp, v._calls, self.stepper.before = stamp, self.calls, self.before
+        if self.before is not None:
+            self.before.keep(rows, epoch_of(stamp))
         handled, boxes = self.stepper.run(self.store, draft, rows, sources or [self.index] * len(rows))
-        if steps := draft.steps - before:
-            self.count_steps(steps, clock, epoch)
+        if draft.steps > steps:
+            self.count_steps(draft.steps - steps, clock, stamp)
         draft.moved = True
         draft.pack(unless_under=TURN_ROWS // 4)
-        self.post(boxes, epoch)
-        self.report_due |= self.calls.take_released() <= self.ledger.closed
+        self.post(boxes, stamp)
+        # A removal may have called off a notification or a call of an earlier stamp.
+        called_off = first_note if first_note is not None and notes.next_due() != first_note else stamp
+        self.rounds.worked(min(stamp, called_off, self.calls.take_released()))
         return handled
 
     def next_clock(self) -> int:
         return max(self.clock.wall(), self.ledger.clock + 1)
 
-    def count_steps(self, steps: int, clock: int, epoch: int) -> None:
-        self.draft.turns.append(Turn(steps, clock, epoch))
+    def count_steps(self, steps: int, clock: int, stamp: int) -> None:
+        self.draft.turns.append(Turn(steps, clock, stamp))
         self.ledger.steps += steps
+        self.ledger.stepped = max(self.ledger.stepped, epoch_of(stamp))
         self.ledger.clock = clock + steps - 1
 
-    def post(self, boxes: Mapping[int, list[Row]], epoch: int) -> None:
+    def post(self, boxes: Mapping[int, list[Row]], stamp: int) -> None:
         ledger = self.ledger
         for target, rows in boxes.items():
             if not rows:
                 continue
-            parcel = Parcel(self.index, ledger.sent[target], epoch, ledger.clock, rows)
+            parcel = Parcel(self.index, ledger.sent[target], stamp, ledger.clock, rows)
             ledger.sent[target] += len(rows)
-            if epoch != CONTROL:
-                ledger.owed.setdefault(epoch, {})[target] = ledger.sent[target]
+            if stamp != CONTROL:
+                ledger.owed.setdefault(stamp, {})[target] = ledger.sent[target]
             parcels = self.draft.parcels[target]
             parcels.append(parcel)
             if neighbor := self._neighbors.get(target):
@@ -172,11 +153,43 @@ class _DueTimers:
 
     @property
     def ready(self) -> bool:
-        return (due := self._timers.next_due()) is not None and due <= self._shard.now()
+        return self._timers.is_due(self._shard.now())
 
     def run(self) -> int:
         shard = self._shard
         if not self._timers.by_vertex or not (due := self._timers.take_due(shard.now(), TURN_ROWS)):
             return 0
-        self._timers.put_back(due[shard.turn([as_row(timer) for timer in due], shard.open_epoch) :])
+        self._timers.put_back(due[shard.turn([as_row(timer) for timer in due], shard.rounds.open) :])
         return len(due)
+
+
+class _Notifications:
+    """Those that are due all have one stamp, since the frontier cannot pass the earliest."""
+
+    def __init__(self, shard: Shard) -> None:
+        self._shard = shard
+        self._notes = shard.store.notes
+
+    @property
+    def ready(self) -> bool:
+        return bool(self._notes.by_vertex) and self._notes.is_due(self._shard.ledger.frontier)
+
+    def run(self) -> int:
+        if not self.ready:
+            return 0
+        due = self._notes.take_due(self._shard.ledger.frontier, TURN_ROWS)
+        self._notes.put_back(due[self._shard.turn([as_row(note) for note in due], due[0].due) :])
+        return len(due)
+
+
+class _Gated:
+    def __init__(self, entrance: Entrance, rounds: Rounds) -> None:
+        self._entrance = entrance
+        self._rounds = rounds
+
+    @property
+    def ready(self) -> bool:
+        return self._rounds.admitting and self._entrance.ready
+
+    def run(self) -> int:
+        return self._entrance.run() if self._rounds.admitting else 0

@@ -8,7 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from chronograph.engine import failures, outcome
-from chronograph.engine.builtins import BUILTINS, answer_get
+from chronograph.engine.answering import answer_get
+from chronograph.engine.before import Before
+from chronograph.engine.builtins import BUILTINS
 from chronograph.engine.clock import Clock
 from chronograph.engine.draft import Draft
 from chronograph.engine.failures import Overrun
@@ -20,6 +22,7 @@ from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue, NeedsCode
 from chronograph.model.limits import SHALLOW_BYTES
 from chronograph.model.values import CODEC_ERRORS, encode
+from chronograph.wire.commands import LAYER_OPS
 from chronograph.wire.messages import Options, Row, options_of
 from chronograph.wire.records import Outgoing
 from chronograph.wire.steps import NO_COPY, REMOVED, Change, TimerEvent
@@ -31,7 +34,7 @@ Refusal = Callable[[Outgoing], str | None]
 _TARGET = itemgetter(0)
 
 
-class _NoStep(Exception):
+class NoStep(Exception):
     """The row is dealt with, and adds nothing to history."""
 
 
@@ -42,6 +45,8 @@ class Stepper:
         """The row, or record of ingress, whose work may be interrupted right now."""
         self.condemned: Callable[[Row], bool] | None = None
         """Tells a row that has killed workers, and is not to run again. It is asked about the first of each turn."""
+        self.before: Before | None = None
+        """That of the shard whose turn it is."""
         self._clock = clock
         self._refusal = refusal
         self._has_code = has_code
@@ -57,7 +62,7 @@ class Stepper:
         first = len(states)
         skipped: set[int] = set()
         resent: dict[int, Row] = {}
-        v._boxes = defaultdict(list)
+        v._boxes, v._store, hook = defaultdict(list), store, store.definition.hook
         if self.condemned and self.condemned(rows[0]):
             rows = [(*rows[0][:5], replace(options_of(rows[0]), condemned=True))]
         # Fetched together, the cache misses of the vertices and of their states overlap.
@@ -83,7 +88,10 @@ class Stepper:
                         if v._row is not row:
                             resent[len(states)] = v._row
                 v.state = read(stored or b"{}")
-                function(v, msg)
+                if hook:
+                    hook(v, function, msg)
+                else:
+                    function(v, msg)
                 try:
                     data = encode(v.state)
                     exact = read(data) == v.state
@@ -134,29 +142,37 @@ class Stepper:
             raise Overrun("the process died each time it ran this step")
         if options.op == "get":
             if options.reply is not None:
-                draft.replies.append((options.reply, answer_get(store, body), None))
-            raise _NoStep
-        if options.timer is not None and not store.timers.is_set(target, options.timer, cause):
-            raise _NoStep  # An earlier step of this turn cancelled or replaced it.
+                draft.replies.append((options.reply, answer_get(store.cells.get, body), None))
+            raise NoStep
+        if options.timer is not None and not (store.timers if options.op == "timer" else store.notes).is_set(
+            target, options.timer, cause
+        ):
+            raise NoStep  # An earlier step of this turn cancelled or replaced it.
         if target in store.outdated and options.op not in ("migrate", "remove"):
             raise InvalidValue(unmigrated(target))
         if options.id is not None and options.op != "result":
             if call := v._calls.by_id.get((target, options.id)):
                 call.tokens += [options.reply] if options.reply else []
-                raise _NoStep
+                raise NoStep
             seen = store.seen.get((target, options.id))
             if seen is not None and seen.until > self._clock.wall() // 1000:
                 if options.reply is not None:
                     draft.replies.append((options.reply, bytes(seen.reply), None))
-                raise _NoStep
+                raise NoStep
         v._effects = Effects(options)
         if options.op in BUILTINS:
             # These three do not look at `v.state`, so they can mend or drop a state that no longer fits its type.
             return BUILTINS[options.op], body, None if options.op in ("put", "migrate", "remove") else v._cell.state
         if options.timer is not None:
-            v._effects.timers[options.timer] = TimerEvent(options.timer)
+            (v._effects.timers if options.op == "timer" else v._effects.notes)[options.timer] = TimerEvent(
+                options.timer
+            )
         if options.sender is not None:
             v._row = target, body, time, *options.sender, options
+        if options.op in LAYER_OPS:
+            if options.op not in store.definition.ops:
+                raise InvalidValue(f"this graph has no accumulators, so it cannot {options.op}")
+            return store.definition.ops[options.op], body, v._cell.state
         return v._cell.behavior.function, v._cell.behavior.decode_message(body), v._cell.state
 
     def _finish(self, state: bytes, change: Change, store: Store, draft: Draft, source: int) -> bytes:
@@ -169,6 +185,10 @@ class Stepper:
                 return b""
         if v._cell.behavior.io:
             v._calls.note(v._row[0], change, state is REMOVED)
+        if self.before is not None and change.tables:
+            self.before.keep_tables(v._row[0], v._cell, change)
+        if change.notes and change.notes[-1].due is not None:
+            store.ledger.notified = max(store.ledger.notified, v.epoch)
         logged = outcome.apply(v, state, change, store, draft)
         if store.outdated:
             store.outdated.pop(v._row[0], None)
@@ -201,22 +221,22 @@ class Stepper:
     def _fail(self, error: BaseException, store: Store, draft: Draft, source: int) -> bool:
         """Leave nothing of the step but its dead letter. Returns whether it stands in history, as a failed step."""
         v = self.vertex
-        row, cell = v._row, v._cell
+        row, cell, answerable = v._row, v._cell, v._effects and v._effects.answerable
         if isinstance(error, UnknownKind) and not self._has_code:
             raise NeedsCode(f"a message for {row[0]} waits for a behaviour")
         self._undo(store)
-        if isinstance(error, _NoStep):
+        if isinstance(error, NoStep):
             return False
         options = options_of(row)
         letter = failures.for_step(error, row, cell, source, self._clock.wall() // 1000)
         draft.letters.append(letter)
-        if options.reply is not None:
-            draft.replies.append((options.reply, b"null", f"{letter.error}\n{letter.traceback}".strip()))
+        if token := options.reply or answerable:
+            draft.replies.append((token, b"null", f"{letter.error}\n{letter.traceback}".strip()))
         if letter.version is None or options.op == "get":
             return False
         change = Change(draft.steps, options.op or (options.sender and "resent"), letter.error)
         if options.timer is not None:
-            change.timers.append(TimerEvent(options.timer))
+            (change.timers if options.op == "timer" else change.notes).append(TimerEvent(options.timer))
         cell.version += 1
         store.cells[row[0]] = cell
         store.apply_change(row[0], cell, cell.version, change)

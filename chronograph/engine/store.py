@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from chronograph.engine.edges import EdgeEvent, EdgeSet, Shelved
-from chronograph.engine.timers import Timer, Timers
+from chronograph.engine.timers import Timers
 from chronograph.model.addresses import kind_of
 from chronograph.model.behavior import Behavior
 from chronograph.model.definition import Definition
@@ -29,6 +29,7 @@ class Extras(msgspec.Struct, gc=False):
 
     edges: EdgeSet | Shelved | None = None
     tables: dict[str, dict[str, bytes]] | None = None
+    memos: dict[str, dict[str, str]] | None = None
     credit: int = 0
     """Bytes of patches that may still be logged before the next copy of a large state."""
 
@@ -59,6 +60,8 @@ class Store:
         self.shard = shard
         self.cells: dict[str, Cell] = {}
         self.timers = Timers()
+        self.notes = Timers()
+        """Notifications."""
         self.seen: dict[tuple[str, str], Seen] = {}
         self.ledger = Ledger(sent=[0] * partitions, handled=[0] * partitions)
         self.progress: Progress | None = None
@@ -92,11 +95,22 @@ class Store:
             extras.tables = {}
         return extras.tables.setdefault(name, {})
 
+    def memo_of(self, cell: Cell, name: str) -> dict[str, str]:
+        extras = cell.more()
+        if extras.memos is None:
+            extras.memos = {}
+        return extras.memos.setdefault(name, {})
+
+    def _drop_if_empty(self, cell: Cell, name: str) -> None:
+        if (memos := cell.more().memos) and not memos[name]:
+            del memos[name]
+
     def set_state(self, address: str, cell: Cell, state: bytes) -> None:
         if state == REMOVED:
             cell.state = cell.extras = None
             cell.behavior = self.definition.find(kind_of(address))
             self.timers.cancel_all(address)
+            self.notes.cancel_all(address)
             return
         cell.state = state
         if len(state) > SMALL_STATE_BYTES:
@@ -116,11 +130,16 @@ class Store:
                 del table[event.key]
             elif event.key is not None:
                 table[event.key] = bytes(event.value)
-        for timer in change.timers:
-            if timer.due is None:
-                self.timers.cancel(address, timer.name)
-            else:
-                self.timers.set(Timer(timer.due, address, timer.name, version, bytes(timer.message)))
+        for memo in change.memos:
+            entries = self.memo_of(cell, memo.memo)
+            if memo.value is not None:
+                entries[memo.key] = memo.value
+            elif entries.pop(memo.key, None) is None or not entries:
+                self._drop_if_empty(cell, memo.memo)
+        if change.timers:
+            self.timers.apply(address, version, change.timers)
+        if change.notes:
+            self.notes.apply(address, version, change.notes)
         if change.seen is not None:
             self.remember(address, change.seen)
 

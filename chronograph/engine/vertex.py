@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, MutableMapping
 from datetime import datetime, timedelta
 from random import Random
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from chronograph.engine.calls import Calls, accept
 from chronograph.engine.edges import NO_PROPS, EdgeDraft
-from chronograph.engine.store import Cell
+from chronograph.engine.store import Cell, Store
 from chronograph.engine.tables import TableDraft
 from chronograph.model import values
 from chronograph.model.addresses import TOPIC_NAME, as_text, check_address, check_text, kind_of
@@ -23,10 +23,11 @@ from chronograph.model.times import check_micros, duration_micros, to_datetime, 
 from chronograph.model.types import Builtin
 from chronograph.model.values import CODEC_ERRORS, encode
 from chronograph.model.vertex import Vertex
+from chronograph.wire import stamps
 from chronograph.wire.commands import pack, pack_object
 from chronograph.wire.messages import Options, Row, sender_of
 from chronograph.wire.records import ANY_PARTITION, Outgoing, partition_of
-from chronograph.wire.steps import TimerEvent
+from chronograph.wire.steps import MemoEvent, TimerEvent
 
 _ROW_BYTES = 64
 _PLAIN_ROW_BYTES = 128
@@ -40,7 +41,13 @@ class Effects(msgspec.Struct):
     edges: EdgeDraft | None = None
     tables: dict[str, TableDraft] = {}
     timers: dict[str, TimerEvent] = {}
+    notes: dict[str, TimerEvent] = {}
+    memos: list[MemoEvent] = []
     emitted: list[Outgoing] = []
+    answers: list[tuple[str, bytes, str | None]] = []
+    """(token, value, error), for clients whose reply an earlier step put off."""
+    answerable: str | None = None
+    """The token of such a client, to be told if this step fails."""
     behavior: Behavior | None = None
     removed: bool = False
     inert: bool = False
@@ -48,6 +55,8 @@ class Effects(msgspec.Struct):
     reply: bytes = b"null"
     random: Random | None = None
     spawned: int = 0
+    layer: Any = None
+    """A programming model's own notes on this step."""
 
 
 class LiveVertex(Vertex[Any]):
@@ -61,17 +70,19 @@ class LiveVertex(Vertex[Any]):
         "_decoders",
         "_definition",
         "_effects",
-        "_epoch",
         "_partitions",
         "_room",
         "_row",
+        "_stamp",
+        "_store",
         "_wall",
     )
 
     _row: Row
     _cell: Cell
     _calls: Calls
-    _epoch: int
+    _store: Store
+    _stamp: int
     _deadline: float
     """The tick at which the turn ends."""
     _room: int
@@ -107,6 +118,14 @@ class LiveVertex(Vertex[Any]):
     @property
     def time(self) -> datetime:
         return to_datetime(self._row[2])
+
+    @property
+    def epoch(self) -> int:
+        return stamps.epoch_of(self._stamp)
+
+    @property
+    def round(self) -> int:
+        return stamps.round_of(self._stamp)
 
     @property
     def edges(self) -> EdgeDraft:
@@ -177,6 +196,40 @@ class LiveVertex(Vertex[Any]):
     def cancel(self, name: str) -> None:
         name = as_text(name, "a timer's name")
         self._more().timers[name] = TimerEvent(name)
+
+    def notify(self, msg: Any, until: Literal["round", "quiet"] = "round") -> None:
+        if until not in ("round", "quiet"):
+            raise InvalidValue(f"until must be 'round' or 'quiet', not {until!r}")
+        if isinstance(msg, Builtin):
+            raise InvalidValue("a notification takes a message for the behaviour, not a built-in command")
+        due = stamps.next_round(self._stamp) if until == "round" else stamps.after_loop(self._stamp)
+        self._notify(due, values.dump(msg, "the notification"), "notify")
+
+    def contribute(self, target: str, name: str, value: Any) -> None:
+        self._definition.contribute(self, target, name, value)
+
+    def _notify(self, due: int, body: bytes, op: str) -> None:
+        """Equal requests have one name. `op` is "notify" for the behaviour, or else one of the definition's."""
+        name = f"{due} {op} {body.decode() if len(body) <= 64 else hashlib.blake2b(body, digest_size=16).hexdigest()}"
+        if self._store.notes.get(self.id, name) is None:
+            self._spend(len(body))
+            self._more().notes.setdefault(name, TimerEvent(name, due, msgspec.Raw(body), self._row[2], op))
+
+    def _memos(self) -> dict[str, dict[str, str]]:
+        """As they stood before this step. They MUST NOT be changed but through `_remember`."""
+        return (self._cell.extras and self._cell.extras.memos) or {}
+
+    def _remember(self, memo: str, key: str, value: str | None) -> None:
+        self._spend(len(key) + len(value or ""))
+        self._more().memos.append(MemoEvent(memo, key, value))
+
+    def _put_off_reply(self) -> str | None:
+        """Take over the token of the client that waits for this step, if one does, for a later step to answer."""
+        effects = self._more()
+        if effects.options is None or (token := effects.options.reply) is None:
+            return None
+        effects.options = msgspec.structs.replace(effects.options, reply=None)
+        return token
 
     def spawn(self, address: str, state: Any = None) -> str:
         if isinstance(address, str) and "/" not in address:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from chronograph.history import cut, saved
 from chronograph.history.cache import Cache
 from chronograph.history.catalog import Catalog
@@ -39,6 +41,10 @@ class Archive:
         """
         self._graph.require_same()
         return self._snapshot(self._position(floor, at), self._graph.entries())
+
+    def after(self, steps: Sequence[int]) -> Moment:
+        """The graph after exactly so many steps of each shard, which MUST be committed and form a consistent cut."""
+        return self._snapshot(replace(self._position(steps, None), steps=tuple(steps)), self._graph.entries())
 
     def saved(self, name: str) -> Moment:
         self._cache.require_open()

@@ -50,7 +50,7 @@ def view(cursor: Cursor, spooled: Sequence[HeldFile], cut: Extent, steps: Sequen
             from {messages}
             union all
             select sender, cause, vertex, command from {rows}
-            where not {inside} and sender is not null and coalesce(op, '') not in ('timer', 'resent', 'result')
+            where not {inside} and sender is not null and coalesce(op, '') not in {views.NOT_SENT}
         ) message
         semi join (from {rows} where {inside}) sent on sent.vertex = message.sender and sent.version = message.cause
         """
@@ -93,7 +93,7 @@ def _unhandled(cache: Cache, cut: Sequence[Mark]) -> Iterator[Sequence[Row]]:
                     f"{packed.source}; restore the topic from a backup"
                 )
             parcel, sent = packed.unpack(), cut[packed.source].sent[target]
-            if parcel.epoch != CONTROL:
+            if parcel.stamp != CONTROL:
                 yield parcel.rows[number - parcel.first : sent - parcel.first]
             wanted[parcel.source, target], moved = parcel.end, time.monotonic()
             if parcel.end >= sent:

@@ -93,7 +93,7 @@ class _Links:
                 select {_NUMBER} as number, vertex, version, sender, cause, recorded_at,
                     op is not distinct from 'timer' as timer, {inside} as inside
                 from {views.STEPS}
-                where ({condition}) and ({inside} or coalesce(op, '') not in ('timer', 'resent', 'result'))
+                where ({condition}) and ({inside} or coalesce(op, '') not in {views.NOT_SENT})
             )
             select coalesce(parent.number, -1) as parent, child.number as child, child.timer
             from (from family where sender is not null) child

@@ -15,6 +15,10 @@ EDGES: Final = '"log/edges"'
 """No kind has a slash in its name, so no kind's view collides with these."""
 
 
+NOT_SENT: Final = "('timer', 'notify', 'accumulate', 'resent', 'result')"
+"""The ops of steps that name a sender, though no message was ever in flight for them."""
+
+
 def within(steps: Sequence[int]) -> str:
     """The condition that a row is among the first so many steps of its shard."""
     return f"step < {list(steps)}[shard + 1]"

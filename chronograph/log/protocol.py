@@ -32,6 +32,9 @@ class Reader(Protocol):
         Raises `LogDamaged`, naming the range, if records were deleted before they were read.
         """
 
+    def hold(self, places: Collection[Place]) -> None:
+        """Read no more from these partitions, until a later call leaves them out."""
+
     def position(self, place: Place) -> int:
         """All committed records below this offset have been taken. It stops at an open transaction."""
 

@@ -51,13 +51,30 @@ def absent(name: str, known: Callable[[], str]) -> Behavior:
     return Behavior(name, refuse)
 
 
-def from_function(function: Callable[..., object], name: str) -> Behavior:
+def same_function(one: Callable[..., object], other: Callable[..., object]) -> bool:
+    """Whether one is the other defined again, as when a notebook's cell runs twice."""
+    return (one.__module__, one.__qualname__) == (other.__module__, other.__qualname__) and one.__name__ != "<lambda>"
+
+
+def require_plain(function: Callable[..., object], what: str, *arguments: str) -> None:
     lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
     if any(test(function) for test in lazy):
         raise DefinitionError(
-            f"the behaviour {name!r} must be a plain function: a step neither awaits nor yields; "
-            "side effects go in @graph.io"
+            f"{what} must be a plain function: a step neither awaits nor yields; side effects go in @graph.io"
         )
+    _parameters(function, what, *arguments)
+
+
+def _parameters(function: Callable[..., object], what: str, *arguments: str) -> list[str]:
+    try:
+        return list(inspect.signature(function).bind(*arguments).arguments)
+    except (TypeError, ValueError):
+        count = ("one argument", "two arguments", "three arguments")[len(arguments) - 1]
+        raise DefinitionError(f"{what} must take {count}, ({', '.join(arguments)})") from None
+
+
+def from_function(function: Callable[..., object], name: str) -> Behavior:
+    require_plain(function, f"the behaviour {name!r}", "v", "msg")
     vertex, message_type = _annotations(function, name, "v")
     (state_type,) = get_args(vertex) or (Any,)
     return _typed(Behavior(name, function, dict if state_type is Any else state_type), message_type)
@@ -73,10 +90,7 @@ def for_io(spec: IoSpec, name: str) -> Behavior:
 def for_source(function: Callable[..., object], name: str) -> Behavior:
     """Replies to what a source sent stand in its history, and do nothing."""
     require_async(function, f"the source {name!r}")
-    try:
-        inspect.signature(function).bind(None)
-    except TypeError:
-        raise DefinitionError(f"the source {name!r} must take one argument, (io)") from None
+    _parameters(function, f"the source {name!r}", "io")
     return Behavior(name, lambda v, msg: None, declared=function)
 
 
@@ -100,10 +114,7 @@ def _typed(behavior: Behavior, message_type: Any) -> Behavior:
 
 
 def _annotations(function: Callable[..., object], name: str, first: str) -> tuple[Any, Any]:
-    try:
-        vertex, message = inspect.signature(function).bind(None, None).arguments
-    except (TypeError, ValueError):
-        raise DefinitionError(f"the function of {name!r} must take two arguments, ({first}, msg)") from None
+    vertex, message, *_ = *_parameters(function, f"the function of {name!r}", first, "msg"), ""
     try:
         hints = get_type_hints(function, include_extras=True)
     except NameError as error:

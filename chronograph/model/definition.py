@@ -26,6 +26,8 @@ class Definition(Kinds):
         name: str,
         partitions: int = 8,
         *,
+        epoch_every: timedelta | float | None = 1.0,
+        ordered: bool = False,
         step_timeout: float = 10.0,
         step_memory: int = 2048 * MIB,
         snapshot_every: timedelta | float | None = None,
@@ -35,7 +37,11 @@ class Definition(Kinds):
     ) -> None:
         """Define a graph.
 
-        `partitions` counts only when the graph is created. A step that runs for `step_timeout` seconds, or grows the
+        `partitions` counts only when the graph is created. While a notification waits, the epoch is closed every
+        `epoch_every` seconds, or with None only by a client. If `ordered`, an epoch's commands wait until the one
+        before is complete.
+
+        A step that runs for `step_timeout` seconds, or grows the
         process by `step_memory` bytes, is interrupted. With `snapshot_every`, a timedelta or seconds, whatever runs the
         graph saves a snapshot that often, and deletes all but the latest `snapshots_kept` of those. With `change_feed`,
         each step is also a plain record in the topic `<name>.changes`. `schema_registry` is the URL for Avro, by
@@ -54,8 +60,12 @@ class Definition(Kinds):
             raise DefinitionError(f"snapshots_kept must be a whole number from 1, or None, not {snapshots_kept!r}")
         if snapshots_kept is not None and snapshot_every is None:
             raise DefinitionError("snapshots_kept bounds the periodic snapshots, so it needs snapshot_every")
-        self.snapshot_every = None if snapshot_every is None else _period(snapshot_every)
+        self.snapshot_every = (
+            None if snapshot_every is None else _period(snapshot_every, "snapshot_every", _PERIOD_MICROS_MIN)
+        )
         self.snapshots_kept = snapshots_kept
+        self.epoch_every = None if epoch_every is None else _period(epoch_every, "epoch_every", 1000).total_seconds()
+        self.ordered = ordered
         self.name = name
         self.partitions = partitions
         self.step_timeout = step_timeout
@@ -137,16 +147,20 @@ class Definition(Kinds):
 
         return register
 
+    def contribute(self, v: Any, target: str, name: str, value: Any) -> None:
+        """`v.contribute`. Accumulators come from a layer that the engine cannot import."""
+        raise InvalidValue(f"{target} has no accumulator {name!r}; register one with @graph.accumulator")
+
     def chores(self, stored: Any) -> Mapping[str, Callable[[], float]]:
         """Recurring work on the stored graph, by what it does. It comes from layers that the runtime cannot import."""
         return {}
 
 
-def _period(every: timedelta | float) -> timedelta:
+def _period(every: timedelta | float, name: str, least: int) -> timedelta:
     try:
         micros = duration_micros(every)
     except InvalidValue as error:
-        raise DefinitionError(f"snapshot_every: {error}") from None
-    if micros < _PERIOD_MICROS_MIN or isinstance(every, bool):
-        raise DefinitionError(f"snapshot_every must be at least {_PERIOD_MICROS_MIN / 1e6} seconds, not {every!r}")
+        raise DefinitionError(f"{name}: {error}") from None
+    if micros < least or isinstance(every, bool):
+        raise DefinitionError(f"{name} must be at least {least / 1e6} seconds, not {every!r}")
     return timedelta(microseconds=micros)

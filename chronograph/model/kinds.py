@@ -8,11 +8,15 @@ from typing import Any, TypeVar, overload
 
 import msgspec
 
-from chronograph.model.behavior import Behavior, absent, from_function
+from chronograph.model.behavior import Behavior, absent, from_function, same_function
 from chronograph.model.errors import DefinitionError
 
 F = TypeVar("F", bound=Callable[..., object])
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
+Hook = Callable[[Any, Callable[[Any, Any], object], Any], object]
+"""`hook(v, function, msg)`."""
+Op = Callable[[Any, bytes], None]
+"""`op(v, json)`."""
 M = TypeVar("M", bound=Migration)
 
 VIEW_NAMES = ("vertices", "edges", "events", "edge_events", "in_flight")
@@ -25,6 +29,10 @@ class Kinds:
         self.migrations: dict[str, dict[int, Migration]] = {}
         self.shapes: dict[str, int] = {}
         """The version of each kind's latest migration."""
+        self.hook: Hook | None = None
+        """Runs each step, in place of the plain call of the step's function."""
+        self.ops: dict[str, Op] = {}
+        """Built-in commands of the further programming models."""
         self._absent = lru_cache(1024)(lambda kind: absent(kind, self._known))
 
     @overload
@@ -61,7 +69,7 @@ class Kinds:
 
         def register(function: M) -> M:
             earlier = self.migrations.setdefault(kind, {}).get(version)
-            if earlier is not None and _origin(earlier) != _origin(function):
+            if earlier is not None and not same_function(earlier, function):
                 raise DefinitionError(f"{kind!r} has a migration to version {version} already")
             self.migrations[kind][version] = function
             self.shapes[kind] = max(self.migrations[kind])
@@ -96,8 +104,8 @@ class Kinds:
             raise DefinitionError(f"{name!r} cannot name a kind: pass kind= with letters, digits, '.', '-' and '_'")
         # A notebook cell that runs again registers the same function again, which replaces it.
         earlier = self.behaviors.get(name)
-        again = earlier is not None and _origin(earlier.declared or earlier.function) == _origin(
-            behavior.declared or behavior.function
+        again = earlier is not None and same_function(
+            earlier.declared or earlier.function, behavior.declared or behavior.function
         )
         for other in (*VIEW_NAMES, *self.behaviors):
             if other.lower() == name.lower() and not (again and other == name):
@@ -123,7 +131,3 @@ def _schema(state_type: Any) -> dict[str, Any]:
                 if option["type"] == "string":
                     option["format"] = "date-time"
     return schema
-
-
-def _origin(function: Callable[..., object]) -> tuple[str, str]:
-    return function.__module__, function.__qualname__

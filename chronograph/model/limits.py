@@ -22,4 +22,13 @@ STEP_BYTES_MAX: Final = 256 * MIB
 CALL_BYTES_MAX: Final = 32 * MIB
 """All that one call of an I/O function sends, or a source between two assignments of its cursor."""
 
+LOOP_ROUNDS_MAX: Final = 1_000_000
+"""Rounds of an epoch before it goes quiet. Those after that count on from the next multiple."""
+
+QUIET_WAITS_MAX: Final = 1000
+"""How often one epoch may go quiet and go on."""
+
+TRIGGER_WAVES_MAX: Final = 100
+"""How often triggers may set off triggers within one step."""
+
 PARTITIONS_MAX: Final = 512

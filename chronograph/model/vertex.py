@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, MutableMapping
 from datetime import datetime, timedelta
 from random import Random
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
@@ -63,6 +63,16 @@ class Vertex(ABC, Generic[S]):
 
     @property
     @abstractmethod
+    def epoch(self) -> int:
+        """The epoch of the command that this step stems from."""
+
+    @property
+    @abstractmethod
+    def round(self) -> int:
+        """From 0 in each epoch. A notification starts the next; a message stays in its sender's."""
+
+    @property
+    @abstractmethod
     def edges(self) -> Collection[Edge]:
         """The outgoing edges. `len(v.edges)` and `target in v.edges` take constant time."""
 
@@ -90,6 +100,14 @@ class Vertex(ABC, Generic[S]):
     @abstractmethod
     def cancel(self, name: str) -> None:
         """Drop the timer of that name, if it is set."""
+
+    @abstractmethod
+    def notify(self, msg: Any, until: Literal["round", "quiet"] = "round") -> None:
+        """Send a message to this vertex once no work is left anywhere up to this round, or in all of this epoch."""
+
+    @abstractmethod
+    def contribute(self, target: str, name: str, value: Any) -> None:
+        """Replace this vertex's contribution to the target's accumulator of that name."""
 
     @abstractmethod
     def spawn(self, address: str, state: Any = None) -> str:

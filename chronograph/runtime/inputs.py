@@ -44,7 +44,7 @@ class Inputs:
         """Call it between batches."""
         shards = self._engine.shards
         if not self._closing:
-            self._closing = {index: shard.ledger.closing for index, shard in shards.items() if shard.is_closing}
+            self._closing = {index: shard.ledger.closing for index, shard in shards.items() if shard.rounds.is_closing}
             if self._closing:
                 self._survey_at = float("-inf")
         surveying = now > self._survey_at
@@ -55,7 +55,7 @@ class Inputs:
             self._survey_at = float("inf") if self._closing else now + _SURVEY_SECONDS
         if self._closing and all(self.position(place) >= bounds.end for place, bounds in self.bounds.items()):
             for index, epoch in self._closing.items():
-                shards[index].close(epoch)
+                shards[index].rounds.close(epoch)
             self._closing, self._survey_at = {}, now + _SURVEY_SECONDS
 
     def _pass_markers(self, reader: Reader) -> None:

@@ -13,11 +13,12 @@ from chronograph.engine.clock import Clock
 from chronograph.engine.engine import INTAKE_SECONDS, ROUND_ROWS, Engine
 from chronograph.engine.stepper import Stepper
 from chronograph.gateway.registry import Registry
-from chronograph.log.protocol import Member
+from chronograph.log.protocol import Member, Reader
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.model.errors import Fenced, LogError, Unreachable
 from chronograph.runtime import checkpoints
+from chronograph.runtime.closer import Closer
 from chronograph.runtime.guard import CAREFUL_SECONDS, Guard
 from chronograph.runtime.outside import Outside
 from chronograph.runtime.replica import Replica
@@ -86,6 +87,8 @@ class Tenure:
         inner |= {(topics.messages, shard): ledger.messages for shard, ledger in ledgers.items()}
         self._commands = log.reader({(topics.commands, shard): ledger.commands for shard, ledger in ledgers.items()})
         self._inner = log.reader(inner)
+        self._closer = Closer(graph, definition.epoch_every, self._engine, host.clock.ticks)
+        self._ordered = definition.ordered
         self._outside = Outside(graph, definition, host, self._engine)
         if host.leading and 0 in replicas:
             host.leading.set()
@@ -94,12 +97,13 @@ class Tenure:
         """Run and commit one batch, or wait briefly for something to do."""
         engine, ticks = self._engine, self._host.clock.ticks
         self._feed()
+        until_closing = self._closer.tend()
         if idle := engine.idle_seconds():
             self.await_commit()
             if ticks() > self._careful_until:
                 self._guard.relax()
             if not self.checkpoint():
-                self._graph.log.wait([self._commands, self._inner, *self._outside.readers], min(idle, WAIT_SECONDS))
+                self._graph.log.wait(self._readers(), min(idle, until_closing, WAIT_SECONDS))
             return
         careful = self._guard.careful
         engine.set_screen(self._guard.screen if careful else None)
@@ -116,6 +120,11 @@ class Tenure:
     def _pending_calls(self) -> int:
         return sum(sum(shard.calls.epochs.copy().values()) for shard in self._engine.shards.values())
 
+    def _readers(self) -> list[Reader]:
+        """Those whose records would be taken. Waiting on another would end at once, again and again."""
+        commands = [self._commands] if self._engine.wants_commands() else []
+        return [self._inner, *commands, *(self._outside.readers if self._engine.wants_ingress() else ())]
+
     def _feed(self) -> None:
         engine = self._engine
         while engine.wants_messages():
@@ -130,6 +139,8 @@ class Tenure:
 
     def _refill(self) -> None:
         if self._engine.wants_commands():
+            if self._ordered:
+                self._commands.hold([(self._graph.topics.commands, shard) for shard in self._engine.crowded()])
             self._engine.feed_commands(self._commands.take(ROUND_ROWS))
         self._outside.refill()
 

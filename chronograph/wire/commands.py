@@ -31,7 +31,9 @@ CLOSE: Final = PREFIX + "close"
 BULK: Final = "bulk"
 """In the header `OP`: the value holds many commands. See `wire.bulk`."""
 
-OPS: Final = ("put", "link", "unlink", "remove", "spawn", "get")
+LAYER_OPS: Final = ("contribute", "retract", "accumulate")
+"""Steps send these. They come as commands only when they are dead letters sent again."""
+OPS: Final = ("put", "link", "unlink", "remove", "spawn", "get", *LAYER_OPS)
 
 
 class Unreadable(InvalidValue):

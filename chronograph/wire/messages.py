@@ -12,7 +12,7 @@ _SCHEMA = Schema("messages")
 _PARCEL_BYTES = 2 * MIB
 
 CONTROL: Final = -1
-"""The epoch of progress reports, which are numbered like messages but belong to no vertex."""
+"""The stamp of progress reports, which are numbered like messages but belong to no vertex."""
 
 WITHIN: Final = ""
 """In the sender's place: the step has neither a vertex nor a record as its cause."""
@@ -51,6 +51,7 @@ class Options(msgspec.Struct, omit_defaults=True, gc=False):
     sender: tuple[str, int] | None = None
     """For a dead letter sent again: the address and version of its first sender."""
     timer: str | None = None
+    """The name of the timer or notification that it is."""
     condemned: bool = False
 
 
@@ -59,11 +60,11 @@ def options_of(row: Row) -> Options:
 
 
 class Parcel(msgspec.Struct):
-    """Consecutive messages of one epoch from one shard to another."""
+    """Consecutive messages of one stamp from one shard to another."""
 
     source: int
     first: int
-    epoch: int
+    stamp: int
     clock: int
     rows: list[Row]
     """Let go once they are all handled."""
@@ -74,7 +75,7 @@ class Parcel(msgspec.Struct):
 
     def after(self, count: int) -> "Parcel":
         """Without its first `count` messages."""
-        return Parcel(self.source, self.first + count, self.epoch, self.clock, self.rows[count:]) if count else self
+        return Parcel(self.source, self.first + count, self.stamp, self.clock, self.rows[count:]) if count else self
 
     def encode(self) -> Iterator[bytes]:
         """As one record or, where that would be too large, as several."""
@@ -87,11 +88,11 @@ class Parcel(msgspec.Struct):
             share = max(1, len(self.rows) * _PARCEL_BYTES * 3 // (4 * size))
             for start in range(0, len(self.rows), share):
                 rows = self.rows[start : start + share]
-                yield from Parcel(self.source, self.first + start, self.epoch, self.clock, rows).encode()
+                yield from Parcel(self.source, self.first + start, self.stamp, self.clock, rows).encode()
             return
         fields["command"] = msgspec.msgpack.encode(command)
         head = {"source": self.source, "first": self.first, "count": len(self.rows)}
-        yield _SCHEMA.encode({**head, "epoch": self.epoch, "clock": self.clock, **fields})
+        yield _SCHEMA.encode({**head, "stamp": self.stamp, "clock": self.clock, **fields})
 
 
 class PackedParcel:
@@ -112,7 +113,7 @@ class PackedParcel:
         for index, options in _read_options(fields["options"]).items():
             extras[index] = options
         rows = list(zip(vertex, msgspec.msgpack.decode(fields["command"]), time, sender, cause, extras, strict=True))
-        return Parcel(self.source, self.first, fields["epoch"], fields["clock"], rows)
+        return Parcel(self.source, self.first, fields["stamp"], fields["clock"], rows)
 
 
 _read_options = msgspec.json.Decoder(dict[int, Options]).decode

@@ -30,3 +30,15 @@ class Live(msgspec.Struct, array_like=True):
     behavior: str
     state: Raw
     tables: dict[str, dict[str, Raw]] = {}
+
+
+class EpochQuestion(msgspec.Struct):
+    """A `get` as of the last epoch that the shard knows to be complete, or the client does."""
+
+    addresses: list[str]
+    least: int
+
+
+class EpochAnswer(msgspec.Struct):
+    epoch: int
+    vertices: list[Live | None] | None

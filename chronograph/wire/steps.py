@@ -10,6 +10,7 @@ from chronograph.model.errors import LogDamaged
 from chronograph.wire.avro import Schema
 from chronograph.wire.parts import Joiner
 from chronograph.wire.records import Record
+from chronograph.wire.stamps import NEVER, epoch_of
 
 _SCHEMA = Schema("steps")
 
@@ -48,7 +49,16 @@ class Ledger(msgspec.Struct):
     closed: int = -1
     """The last closed epoch."""
     owed: dict[int, dict[int, int]] = {}
-    """By epoch and target shard, `sent` as of that epoch's last message, until it is reported to the coordinator."""
+    """By stamp and target shard, `sent` as of that stamp's last message, until it is reported to the coordinator."""
+    frontier: int = 0
+    """All work before this stamp is known to be complete."""
+    held: int = NEVER
+    """The earliest stamp of a notification or a pending call."""
+    stepped: int = -1
+    notified: int = -1
+    """The latest epochs with a step, and with a request for a notification."""
+    ended: tuple[int, list[int]] = (-1, [])
+    """On shard 0: the last complete epoch, and each shard's steps as it became so."""
     closing: int = -1
     """The last epoch whose marker was read. It closes once ingress has caught up."""
     ingress: dict[str, int] = {}
@@ -61,12 +71,14 @@ class Progress(msgspec.Struct):
     """What the coordinator knows from each shard's latest report."""
 
     closed: list[int]
+    held: list[int]
+    wanted: list[int]
     steps: list[int]
     handled: list[list[int]]
     """By target, then source."""
     waiting: list[tuple[int, int, int, int]] = []
-    """(epoch, source, target, count): the epoch is open until the target has handled that many from the source."""
-    complete: int = -1
+    """(stamp, source, target, count): the stamp is open until the target has handled that many from the source."""
+    frontier: int = 0
 
 
 class TableEvent(msgspec.Struct, array_like=True, gc=False):
@@ -78,12 +90,22 @@ class TableEvent(msgspec.Struct, array_like=True, gc=False):
     value: Raw = Raw(b"null")
 
 
-class TimerEvent(msgspec.Struct, array_like=True, gc=False):
-    """With no due time, the timer fired or was cancelled."""
+class MemoEvent(msgspec.Struct, array_like=True, gc=False):
+    """Sets an entry that a programming model keeps with a vertex, outside its state. With None it drops the entry."""
+
+    memo: str
+    key: str
+    value: str | None
+
+
+class TimerEvent(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """With no due time, the timer fired or was cancelled. A notification is due at a stamp."""
 
     name: str
     due: int | None = None
     message: Raw = Raw(b"null")
+    time: int | None = None
+    op: str = "timer"
 
 
 class Seen(msgspec.Struct, array_like=True, gc=False):
@@ -100,7 +122,7 @@ class Change(msgspec.Struct, omit_defaults=True):
     step: int
     """The step's index in its block."""
     op: str | None = None
-    """put, link, unlink, remove, spawn, timer, resent, result or migrate; None for a plain message."""
+    """put, link, unlink, remove, spawn, timer, notify, resent, result or migrate; None for a plain message."""
     error: str | None = None
     """Set if the step failed. It then used up a version, and the timer that caused it, and did nothing else."""
     behavior: str | None = None
@@ -109,15 +131,18 @@ class Change(msgspec.Struct, omit_defaults=True):
     """The minimal JSON Patch from the previous state, whenever that or the new one is large."""
     tables: list[TableEvent] = []
     timers: list[TimerEvent] = []
+    notes: list[TimerEvent] = []
+    """Notifications."""
+    memos: list[MemoEvent] = []
     seen: Seen | None = None
 
 
 class Turn(msgspec.Struct, array_like=True, gc=False):
-    """Consecutive steps of one epoch. The first has this clock, and each next one a nanosecond more."""
+    """Consecutive steps of one stamp. The first has this clock, and each next one a nanosecond more."""
 
     count: int
     clock: int
-    epoch: int
+    stamp: int
 
 
 class StepBlock(msgspec.Struct):
@@ -230,4 +255,4 @@ class BlockStream:
 def step_epochs(block: StepBlock) -> Iterator[int]:
     """The epoch of each step in the columns. Packed links are a turn each."""
     for turn in block.turns[len(block.links) :]:
-        yield from [turn.epoch] * turn.count
+        yield from [epoch_of(turn.stamp)] * turn.count

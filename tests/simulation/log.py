@@ -109,6 +109,10 @@ class SimulatedReader:
     def __init__(self, log, positions):
         self._log = log
         self._positions = dict(positions)
+        self._held = ()
+
+    def hold(self, places):
+        self._held = places
 
     def take(self, limit, timeout=0.0):
         cluster, records = self._log.cluster, []
@@ -117,7 +121,7 @@ class SimulatedReader:
             partition = cluster.partitions[place]
             if not partition.start <= position <= len(partition.entries):
                 raise out_of_range(place, position, partition.bounds(False))
-            if position == len(partition.entries):
+            if position == len(partition.entries) or place in self._held:
                 continue
             # A fetch brings any share of what there is, or nothing.
             end = min(partition.bounds(True).end, position + min(limit, cluster.rng.choice((0, 1, 3, 20, 1000))))

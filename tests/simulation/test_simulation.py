@@ -62,7 +62,7 @@ def forget_which_messages_are_handled(patch):
     def receive(inbox, record, receive=Inbox.receive):
         parcel = PackedParcel(record.value()).unpack()
         if parcel.end <= inbox._admitted[parcel.source]:
-            inbox._admit(Parcel(parcel.source, inbox._admitted[parcel.source], parcel.epoch, parcel.clock, parcel.rows))
+            inbox._admit(Parcel(parcel.source, inbox._admitted[parcel.source], parcel.stamp, parcel.clock, parcel.rows))
         receive(inbox, record)
 
     patch.setattr(Inbox, "receive", receive)
@@ -71,7 +71,7 @@ def forget_which_messages_are_handled(patch):
 def ignore_messages_on_their_way(patch):
     def take_reports(known, reports, take=progress.take_reports):
         take(known, reports)
-        known.complete = min(known.closed)
+        known.frontier = min(known.held)
 
     patch.setattr(progress, "take_reports", take_reports)
 

@@ -1,7 +1,7 @@
 """Reads the embedded log."""
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from time import monotonic
 
 import msgspec
@@ -51,6 +51,7 @@ class EmbeddedReader:
         self._places = deque(positions)
         self._drained_at: tuple[int, int] | None = None
         self._bounds: dict[Place, Bounds] = {}
+        self._held: set[Place] = set()
 
     def ready(self) -> bool:
         version = self._database.version()
@@ -61,7 +62,7 @@ class EmbeddedReader:
             bounds = self._bounds.get(place, Bounds(0, 0))
             if not bounds.start <= position <= bounds.end:
                 raise out_of_range(place, position, bounds)
-        if any(position < self._bounds.get(place, Bounds(0, 0)).end for place, position in self._positions.items()):
+        if any(map(self._has_records, self._places)):
             return True
         self._drained_at = version
         return False
@@ -74,7 +75,7 @@ class EmbeddedReader:
             self._places.rotate(-1)
             place = self._places[-1]
             position = self._positions[place]
-            if place in self._bounds and position < self._bounds[place].end:
+            if self._has_records(place):
                 first, entries = self._database.read(place, position, limit - len(records))
                 if first != position or not entries:
                     raise out_of_range(place, position, self._database.bounds()[place])
@@ -83,6 +84,13 @@ class EmbeddedReader:
                 if len(records) >= limit:
                     break
         return records
+
+    def _has_records(self, place: Place) -> bool:
+        return place in self._bounds and self._positions[place] < self._bounds[place].end and place not in self._held
+
+    def hold(self, places: Collection[Place]) -> None:
+        if self._held != set(places):
+            self._held, self._drained_at = set(places), None
 
     def position(self, place: Place) -> int:
         return self._positions[place]

@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import cast
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
@@ -33,6 +33,7 @@ class KafkaReader:
         self._admin = admin
         self._release = release
         self._watcher: _Watcher | None = None
+        self._held: set[Place] = set()
         with clients.doing("assigning partitions"):
             consumer.assign([TopicPartition(*place, offset) for place, offset in positions.items()])
             # Left alone, a consumer that is connected already looks up a new topic only at its next one-second scan.
@@ -72,6 +73,13 @@ class KafkaReader:
             if not bounds.start <= self.position(place) <= bounds.end:
                 return out_of_range(place, self.position(place), bounds)
         return LogDamaged(f"a topic at {self._clients.address} was cut short or created again: {error.str()}")
+
+    def hold(self, places: Collection[Place]) -> None:
+        held, self._held = self._held, set(places)
+        for change, changed in (self._consumer.pause, self._held - held), (self._consumer.resume, held - self._held):
+            if changed:
+                with self._clients.doing("pausing partitions"):
+                    change([TopicPartition(*place) for place in changed])
 
     def position(self, place: Place) -> int:
         # Before the first record librdkafka gives a negative position.

@@ -1,0 +1,21 @@
+"""Closing an epoch: a ticket, whose offset is the epoch's number, and then a marker in each partition of `commands`.
+
+The ticket orders the closers. Whoever closes a later epoch does so after an earlier closer's commands were written.
+"""
+
+from collections.abc import Iterable
+
+from chronograph.log.stored import StoredGraph
+from chronograph.wire.commands import CLOSE
+from chronograph.wire.records import Outgoing
+
+
+def take_ticket(graph: StoredGraph) -> int:
+    (epoch,) = graph.log.write([Outgoing(graph.topics.epochs, 0, b"{}")])
+    return epoch
+
+
+def write_markers(graph: StoredGraph, epoch: int, shards: Iterable[int] | None = None) -> None:
+    uuid, headers = graph.uuid.encode(), [(CLOSE, b"%d" % epoch)]
+    shards = range(graph.partitions) if shards is None else shards
+    graph.log.write([Outgoing(graph.topics.commands, shard, uuid, None, headers) for shard in shards])
