@@ -77,7 +77,7 @@ class CommandQueue:
         return max(1, item.size)
 
     def _run_load(self, item: Load) -> int:
-        from chronograph.engine.bulk import BulkRun  # numpy is slow to import.
+        from chronograph.engine.bulk import BulkRun  # Arrow is slow to import.
 
         shard = self._shard
         try:

@@ -51,7 +51,7 @@ SAVED = {
     "bare CR": CLEAN.replace("\n", "\r"),
     "tabs": CLEAN.replace(",", "\t"),
     "pipes, no last line end": CLEAN.replace(",", "|").rstrip(),
-    "spaces after commas": CLEAN.replace(",", ", "),
+    "spaces after commas": CLEAN.replace(",", ", ").replace(" 1250.5", '"1,250.5"'),
     "letter case": CLEAN.replace("from,to,sent", "From, TO ,Sent"),
     "title": "Mail report,,,\nExported by the post room\n\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n  \n"),
@@ -131,6 +131,13 @@ def test_a_first_row_of_words(read, caplog):
 def test_a_stray_word_among_numbers_is_pointed_out(read, caplog):
     assert read("x,y,1\nx,y,2\nx,y,(3)\n", **PLACED)[0][2] == {"column3": "1"}
     assert "line 3: '(3)' is no number, so all of the column 'column3' is loaded as text" in caplog.text
+
+
+def test_separators_inside_values(read):
+    assert read("1,2,x;y\n2,3,y;z\n", **PLACED)[0] == ("1", "2", {"column3": "x;y"})
+    assert read("1\tx, y, z\n2\ty, z, x\n", **PLACED)[0] == ("1", "x, y, z")
+    assert read("name\nAna Lima\nBo Berg\n", key=1) == [("Ana Lima", {}), ("Bo Berg", {})]
+    assert read("ana 5\nbo 6\n", key=1)[0] == ("ana", {"column2": 5})
 
 
 def test_time_zones(read):
