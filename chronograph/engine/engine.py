@@ -21,10 +21,12 @@ INTAKE_SECONDS = 0.08
 """A batch takes new commands for this long. It then has as long again to finish what they started."""
 SHARE_SECONDS = 0.02
 """While messages wait, commands and timers get one turn this often, of at most a quarter of this time."""
+ANSWER_SECONDS = 0.01
+"""In place of `INTAKE_SECONDS`, for a batch that a `get` waits for."""
 ROUND_ROWS = 4 * TURN_ROWS
 BATCH_BYTES = 32 * MIB
 _UNHANDLED_BYTES_MAX = 8 * MIB
-_WAITING_TURNS_MAX = 256
+_WAITING_TURNS_MAX = 64
 
 
 class Engine:
@@ -64,15 +66,20 @@ class Engine:
 
     def wants_commands(self) -> bool:
         """A backlog stays in the log until what was read is dealt with."""
-        admitting = [shard for shard in self.shards.values() if shard.rounds.admitting]
-        return bool(admitting) and all(shard.commands.empty for shard in admitting)
+        taking = [shard for shard in self.shards.values() if shard.rounds.taking_commands]
+        return bool(taking) and all(shard.commands.empty for shard in taking)
 
     def crowded(self) -> list[int]:
         """The shards whose commands wait for an epoch to end, and had better wait in the log."""
         return [index for index, shard in self.shards.items() if len(shard.commands.unread) > _WAITING_TURNS_MAX]
 
     def wants_ingress(self) -> bool:
-        return not any(shard.ingress.unread for shard in self.shards.values())
+        """A shard that waits for an epoch to end must not keep another from catching up, which ends it."""
+        admitting = [shard for shard in self.shards.values() if shard.rounds.admitting]
+        return bool(admitting) and not any(shard.ingress.unread for shard in admitting)
+
+    def crowded_input(self, partition: int) -> bool:
+        return len(self.shard_of_input(partition).ingress.unread) > _WAITING_TURNS_MAX
 
     def wants_sources(self) -> bool:
         return self.wants_messages() and not any(shard.brought.ready for shard in self.shards.values())
@@ -142,7 +149,8 @@ class Engine:
         """
         vertex, ticks = self.stepper.vertex, self._clock.ticks
         now = next_share = ticks()
-        intake_end, end = now + INTAKE_SECONDS, now + 2 * INTAKE_SECONDS
+        intake = ANSWER_SECONDS if any(shard.draft.replies for shard in self._inboxes) else INTAKE_SECONDS
+        intake_end, end = now + intake, now + 2 * intake
         vertex._room = BATCH_BYTES
         while self._migrate(end):
             if any(shard.busy for shard in self._inboxes) or self._report():
@@ -155,8 +163,8 @@ class Engine:
                 break
             self._deliver(end)
             if (now := ticks()) > end or vertex._room < 0:
-                self._report()
                 break
+        self._report()  # That one is due is not in the log, so it must go with what made it so.
         return seal(self.shards, self._topics)
 
     def _migrate(self, deadline: float) -> bool:

@@ -16,7 +16,8 @@ class Rounds:
     def __init__(self, shard: "Shard") -> None:
         self._shard = shard
         self._ledger = shard.ledger
-        self._ordered = shard.store.definition.ordered
+        self._ordered = self._ledger.ordered = shard.store.definition.ordered
+        self._numbered = shard.store.definition.epoch_every is None
         self._awaits_ingress = bool(shard.store.definition.ingresses)
         self.report_due = not self.admitting
         if not self._awaits_ingress:
@@ -34,7 +35,13 @@ class Rounds:
 
     @property
     def is_closing(self) -> bool:
-        return self._ledger.closing > self._ledger.closed
+        """Whether it has read a marker, and takes in the ingress that came before. While it cannot, it is not."""
+        return self._ledger.closing > self._ledger.closed and self.admitting
+
+    @property
+    def taking_commands(self) -> bool:
+        """Where the program numbers the epochs, a command after a marker must not slip into that marker's epoch."""
+        return self.admitting and not (self._numbered and self.is_closing)
 
     @property
     def needs_closing(self) -> int | None:

@@ -71,11 +71,12 @@ class Shard:
         self.entrances = self._entrances(store.definition)
 
     def _entrances(self, definition: Definition) -> list[Entrance]:
-        new: list[Entrance] = [_DueTimers(self), self.commands]
+        rounds = self.rounds
+        new: list[Entrance] = [_DueTimers(self), _Gated(self.commands, lambda: rounds.taking_commands)]
         new += [self.ingress] if definition.ingresses else []
         new += [self.brought] if definition.sources else []
         if definition.ordered:
-            new = [_Gated(entrance, self.rounds) for entrance in new]
+            new = [_Gated(entrance, lambda: rounds.admitting) for entrance in new]
         return [*new, self.results] if any(behavior.io for behavior in definition.behaviors.values()) else new
 
     def now(self) -> int:
@@ -92,20 +93,22 @@ class Shard:
         if self.notifications.run():
             return
         rows, sources, stamp, clock = self.inbox.peek(TURN_ROWS)
+        # What comes after a barrier is recorded after all before it, so that no past moment shows them otherwise.
+        self.ledger.clock = max(self.ledger.clock, clock)
         if stamp == CONTROL:
             self.rounds.take(rows, sources)
             self.inbox.advance(len(rows))
             return
         self.rounds.deduce(stamp)
         if not self.notifications.run():
-            self.inbox.advance(self.turn(rows, stamp, sources, clock))
+            self.inbox.advance(self.turn(rows, stamp, sources))
 
-    def turn(self, rows: list[Row], stamp: int, sources: list[int] | None = None, cause_clock: int = 0) -> int:
+    def turn(self, rows: list[Row], stamp: int, sources: list[int] | None = None) -> int:
         """Run rows of one stamp until the deadline, and return how many were handled."""
         if self.screen is not None:
             rows = self.screen(self.index, rows)
         draft, v, notes = self.draft, self.stepper.vertex, self.store.notes
-        clock, steps, first_note = max(self.next_clock(), cause_clock + 1), draft.steps, notes.next_due()
+        clock, steps, first_note = self.next_clock(), draft.steps, notes.next_due()
         v._stamp, v._calls, self.stepper.before = stamp, self.calls, self.before
         if self.before is not None:
             self.before.keep(rows, epoch_of(stamp))
@@ -183,13 +186,13 @@ class _Notifications:
 
 
 class _Gated:
-    def __init__(self, entrance: Entrance, rounds: Rounds) -> None:
+    def __init__(self, entrance: Entrance, is_open: Callable[[], bool]) -> None:
         self._entrance = entrance
-        self._rounds = rounds
+        self._is_open = is_open
 
     @property
     def ready(self) -> bool:
-        return self._rounds.admitting and self._entrance.ready
+        return self._is_open() and self._entrance.ready
 
     def run(self) -> int:
-        return self._entrance.run() if self._rounds.admitting else 0
+        return self._entrance.run() if self._is_open() else 0

@@ -40,6 +40,11 @@ class Inputs:
             self.close()
             return ()
 
+    def hold(self) -> None:
+        """Leave in the log what must wait for an epoch to end."""
+        if self.reader:
+            self.reader.hold([place for place in self.bounds if self._engine.crowded_input(place[1])])
+
     def tend(self, now: float) -> None:
         """Call it between batches."""
         shards = self._engine.shards
@@ -53,7 +58,8 @@ class Inputs:
         if surveying:
             self._survey()
             self._survey_at = float("inf") if self._closing else now + _SURVEY_SECONDS
-        if self._closing and all(self.position(place) >= bounds.end for place, bounds in self.bounds.items()):
+        behind = (place for place, bounds in self.bounds.items() if self.position(place) < bounds.end)
+        if self._closing and not any(self._engine.shard_of_input(place[1]).index in self._closing for place in behind):
             for index, epoch in self._closing.items():
                 shards[index].rounds.close(epoch)
             self._closing, self._survey_at = {}, now + _SURVEY_SECONDS
@@ -61,7 +67,8 @@ class Inputs:
     def _pass_markers(self, reader: Reader) -> None:
         """Transactions' markers take offsets. Left unpassed, they would look like lost records once they expire."""
         for place in self.bounds:
-            self._advance(place, reader.position(place))
+            if not self._engine.shard_of_input(place[1]).ingress.unread:
+                self._advance(place, reader.position(place))
 
     def _advance(self, place: Place, offset: int) -> None:
         if offset > self.position(place):

@@ -37,6 +37,7 @@ class Outside:
     def refill(self) -> None:
         if self.inputs and self._engine.wants_ingress():
             self._engine.feed_input(self.inputs.take())
+            self.inputs.hold()
 
     def feed(self) -> None:
         """Call it between batches."""

@@ -88,7 +88,6 @@ class Tenure:
         self._commands = log.reader({(topics.commands, shard): ledger.commands for shard, ledger in ledgers.items()})
         self._inner = log.reader(inner)
         self._closer = Closer(graph, definition.epoch_every, self._engine, host.clock.ticks)
-        self._ordered = definition.ordered
         self._outside = Outside(graph, definition, host, self._engine)
         if host.leading and 0 in replicas:
             host.leading.set()
@@ -139,9 +138,9 @@ class Tenure:
 
     def _refill(self) -> None:
         if self._engine.wants_commands():
-            if self._ordered:
-                self._commands.hold([(self._graph.topics.commands, shard) for shard in self._engine.crowded()])
             self._engine.feed_commands(self._commands.take(ROUND_ROWS))
+            # Straight after records were taken, no thread is polling for more, which would race with the pause.
+            self._commands.hold([(self._graph.topics.commands, shard) for shard in self._engine.crowded()])
         self._outside.refill()
 
     def _submit(self, batch: Batch, backlog: bool) -> None:

@@ -54,6 +54,7 @@ class Ledger(msgspec.Struct):
     """All work before this stamp is known to be complete."""
     held: int = NEVER
     """The earliest stamp of a notification or a pending call."""
+    ordered: bool = False
     stepped: int = -1
     notified: int = -1
     """The latest epochs with a step, and with a request for a notification."""
