@@ -78,13 +78,13 @@ class Deferred(Future):
 class Worker(Executor):
     def __init__(self, world):
         self.world, rng = world, world.rng
-        self.log = SimulatedLog(world.cluster, graph.name)
+        self.log = SimulatedLog(world.cluster, world.definition.name)
         self.busy = False
         self.commit = None
         self.skew_ms = rng.choice((0, 0, -5000, 5000, 40))
         self._tick, self._pace = 0.0, rng.choice((0.0001, 0.004, 0.03))
         host = Host(Clock(self._wall, self._ticks), lambda stepper, run: run(), self)
-        self.runner = Runner(StoredGraph(self.log, graph.name), graph, host)
+        self.runner = Runner(StoredGraph(self.log, world.definition.name), world.definition, host)
         self.log.pause, self.log.unlucky = lambda: world.pause(self), lambda: world.chance("failed request", 0.3)
 
     def _wall(self):
@@ -100,11 +100,12 @@ class Worker(Executor):
 
 
 class World:
-    def __init__(self, seed, sql=False):
+    def __init__(self, seed, sql=False, definition=graph):
+        self.definition = definition
         self.rng = rng = random.Random(seed)
         self.cluster = Cluster(rng)
-        self.log = SimulatedLog(self.cluster, graph.name)
-        self.graph = StoredGraph(self.log, graph.name, rng.randint(1, 5))
+        self.log = SimulatedLog(self.cluster, definition.name)
+        self.graph = StoredGraph(self.log, definition.name, rng.randint(1, 5))
         self.topics = self.graph.topics
         self.archive = Archive(self.graph, None) if sql else None
         self.recorded = checks.Recorded(self.cluster, self.topics)
