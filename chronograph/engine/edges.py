@@ -3,6 +3,7 @@
 import struct
 from collections import Counter
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 NO_PROPS = b"{}"
 _HEAD = struct.Struct("<Qq")
 _LABELS_SCANNED = 8
+_datetime = lru_cache(1024)(to_datetime)
 
 Facts = tuple[int, int, bytes]
 """(count, latest time, properties). A count of 0 means that there is no edge."""
@@ -93,7 +95,7 @@ _NO_EDGES = EdgeSet()
 class EdgeDraft(Collection[Edge]):
     """`v.edges`: the resting edges under this step's own links and unlinks, which touch nothing until it succeeds."""
 
-    __slots__ = ("_grown", "_pending", "_resting", "_size", "changes", "events")
+    __slots__ = ("_grown", "_pending", "_resting", "_size", "changes", "dropped", "events")
 
     def __init__(self, resting: EdgeSet | None) -> None:
         self._resting = resting or _NO_EDGES
@@ -103,6 +105,8 @@ class EdgeDraft(Collection[Edge]):
         self.events: list[EdgeEvent] = []
         self.changes = 0
         """The events so far, less unlinks of edges that did not exist."""
+        self.dropped: dict[str, None] | None = None
+        """The targets of the edges that were unlinked, until their contributions are taken back."""
 
     def record(self, target: str, label: str, time: int, props: bytes | None) -> None:
         """Link or, with no properties, unlink."""
@@ -114,6 +118,9 @@ class EdgeDraft(Collection[Edge]):
         if grown := bool(facts[0]) - bool(count):
             self._size += grown
             self._grown[target] = self._grown.get(target, 0) + grown
+            if grown < 0:
+                self.dropped = self.dropped or {}
+                self.dropped[target] = None
 
     def entries(self, only: str | None = None) -> Iterator[tuple[str, str, Packed | Facts]]:
         """Each edge's target, label and facts, as they stand when the iteration begins."""
@@ -132,8 +139,11 @@ class EdgeDraft(Collection[Edge]):
 
     def __iter__(self) -> Iterator[Edge]:
         for target, label, facts in self.entries():
-            count, time, props = facts if isinstance(facts, tuple) else _unpack(facts)
-            yield Edge(target, label, values.decode(props), count, to_datetime(time))
+            if type(facts) is int:
+                yield Edge(target, label, {}, 1, _datetime(facts))
+            else:
+                count, time, props = facts if isinstance(facts, tuple) else _unpack(facts)
+                yield Edge(target, label, values.decode(props), count, _datetime(time))
 
     def __len__(self) -> int:
         return self._size

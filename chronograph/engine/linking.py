@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from chronograph.engine.hooks import hook_of
 from chronograph.engine.shelf import Shelf, Tier, edge_keys
 from chronograph.model import values
 from chronograph.model.addresses import kind_of
@@ -26,7 +27,9 @@ _read_object = values.decoder(dict)
 
 def run(bulk: Bulk, offset: int, store: "Store") -> Links | None:
     """Take all the steps or, if any of them would fail or do more than link, none."""
-    if store.outdated or store.definition.hook or store.definition.ordered:
+    if store.outdated or store.definition.ordered:
+        return None
+    if (hook := hook_of(store.definition)) and any(map(hook.watches, set(map(kind_of, bulk.vertex.values)))):
         return None
     states = _states(bulk.vertex.values, store)
     if states is None or not all(map(_is_plain, bulk.body.values)):

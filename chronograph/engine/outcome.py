@@ -8,7 +8,9 @@ from chronograph.engine.store import Cell, Store
 from chronograph.engine.vertex import Effects, LiveVertex
 from chronograph.model import values
 from chronograph.model.errors import InvalidValue
+from chronograph.model.limits import SHALLOW_BYTES
 from chronograph.wire import patches
+from chronograph.wire.messages import Options
 from chronograph.wire.steps import NO_COPY, REMOVED, SMALL_STATE_BYTES, Change, Seen
 
 ID_MICROS = 24 * 3600 * 10**6
@@ -27,11 +29,12 @@ def check(v: LiveVertex, state: bytes | None) -> tuple[bytes, Change]:
     cell, effects = v._cell, v._effects or _NOTHING
     change = Change(0)
     if options := effects.options:
-        change.op = options.op or (options.sender and "resent")
+        change.op = options.op if options.sender is None else logged_op(options)
         if options.id is not None:
             change.seen = Seen(options.id, v._wall() // 1000 + ID_MICROS, Raw(effects.reply))
     if effects.removed:
         return REMOVED, change
+    change.memos = effects.memos
     if effects.inert:
         return NO_COPY, change
     if effects.behavior is not None and effects.behavior is not cell.behavior:
@@ -39,21 +42,27 @@ def check(v: LiveVertex, state: bytes | None) -> tuple[bytes, Change]:
         change.behavior = effects.behavior.name
     elif state is None:
         state = values.dump_exact(v.state, cell.behavior.decode_state, "the state")
-    values.check_json(state, "the state")
+    if len(state) > SHALLOW_BYTES:
+        values.check_json(state, "the state")
     for table in effects.tables.values():
         change.tables += table.events()
     if change.tables:
         v._spend(sum(len(event.value) + len(event.key or "") + 32 for event in change.tables))
-    _check_table_names(cell, state, change)
+    if change.tables or (cell.extras and cell.extras.tables):
+        _check_table_names(cell, state, change)
     if effects.timers:
         change.timers = list(effects.timers.values())
     if effects.notes:
         change.notes = list(effects.notes.values())
-    change.memos = effects.memos
     old = cell.state or b"{}"
-    if max(len(old), len(state)) > SMALL_STATE_BYTES and old != state:
+    if (len(old) > SMALL_STATE_BYTES or len(state) > SMALL_STATE_BYTES) and old != state:
         change.patch = Raw(patches.diff(old, state))
     return state, change
+
+
+def logged_op(options: Options) -> str | None:
+    """A vertex's message that is sent again was never in flight a second time, and history must be able to tell."""
+    return "resent" if options.sender and options.op in (None, "contribute", "retract") else options.op
 
 
 def _state_for_next(v: LiveVertex, state: bytes | None, effects: Effects) -> bytes:
@@ -94,7 +103,7 @@ def apply(v: LiveVertex, state: bytes, change: Change, store: Store, draft: Draf
     draft.replies += effects.answers
     if effects.options and effects.options.reply is not None:
         draft.replies.append((effects.options.reply, effects.reply, None))
-    logged = _logged_state(cell, state, change)
+    logged = state if len(state) <= SMALL_STATE_BYTES else _logged_state(cell, state, change)
     if change != _NO_CHANGE:
         store.apply_change(address, cell, cell.version + 1, change)
         change.step = step
@@ -106,8 +115,6 @@ def apply(v: LiveVertex, state: bytes, change: Change, store: Store, draft: Draf
 
 def _logged_state(cell: Cell, state: bytes, change: Change) -> bytes:
     """A large state is copied only once its patches since the last copy outweigh it."""
-    if len(state) <= SMALL_STATE_BYTES:
-        return state
     extras = cell.more()
     extras.credit -= len(change.patch)
     if extras.credit > 0 and cell.state is not None and len(cell.state) > SMALL_STATE_BYTES:

@@ -14,6 +14,7 @@ from chronograph.engine.builtins import BUILTINS
 from chronograph.engine.clock import Clock
 from chronograph.engine.draft import Draft
 from chronograph.engine.failures import Overrun
+from chronograph.engine.hooks import hook_of
 from chronograph.engine.migrating import unmigrated
 from chronograph.engine.store import Store
 from chronograph.engine.vertex import Effects, LiveVertex
@@ -25,7 +26,7 @@ from chronograph.model.values import CODEC_ERRORS, encode
 from chronograph.wire.commands import LAYER_OPS
 from chronograph.wire.messages import Options, Row, options_of
 from chronograph.wire.records import Outgoing
-from chronograph.wire.steps import NO_COPY, REMOVED, Change, TimerEvent
+from chronograph.wire.steps import NO_COPY, REMOVED, SMALL_STATE_BYTES, Change, TimerEvent
 
 Refusal = Callable[[Outgoing], str | None]
 """Why an emitted record could not be written, if it could not."""
@@ -62,7 +63,8 @@ class Stepper:
         first = len(states)
         skipped: set[int] = set()
         resent: dict[int, Row] = {}
-        v._boxes, v._store, hook = defaultdict(list), store, store.definition.hook
+        v._boxes, v._store, hook = defaultdict(list), store, hook_of(store.definition)
+        shortcut_bytes = 0 if store.outdated else SMALL_STATE_BYTES
         if self.condemned and self.condemned(rows[0]):
             rows = [(*rows[0][:5], replace(options_of(rows[0]), condemned=True))]
         # Fetched together, the cache misses of the vertices and of their states overlap.
@@ -82,11 +84,20 @@ class Stepper:
                 if msg is None:
                     msg = behavior.decode_message(row[1])
                 elif type(msg) not in behavior.accepts:
+                    if hook and stored and len(stored) <= shortcut_bytes and (change := hook.shortcut(v)):
+                        self._finish_short(change, stored, store, draft)
+                        if ticks() > v._deadline:
+                            break
+                        continue
+                    options = options_of(row)
                     try:
-                        function, msg, stored = self._prepare(options_of(row), store, draft)
+                        function, msg, stored = self._prepare(options, store, draft)
                     finally:
                         if v._row is not row:
                             resent[len(states)] = v._row
+                    if hook and options.op == "link" and row[3] is None:
+                        record = sources[len(states) - first + len(skipped)], row[4]
+                        v._more().loaded, store.last_link = record == store.last_link, record
                 v.state = read(stored or b"{}")
                 if hook:
                     hook(v, function, msg)
@@ -197,6 +208,21 @@ class Stepper:
         v._effects = None
         return logged
 
+    def _finish_short(self, change: Change, state: bytes, store: Store, draft: Draft) -> None:
+        """Apply and log a step that took the hook's shortcut."""
+        self.running = None
+        v, states = self.vertex, draft.states
+        cell = v._cell
+        cell.version = version = cell.version + 1
+        store.apply_memos(cell, change.memos)
+        if change.notes:
+            store.notes.apply(v._row[0], version, change.notes)
+            store.ledger.notified = max(store.ledger.notified, v.epoch)
+        change.step = draft.packed + len(states)
+        draft.changes.append(change)
+        draft.versions.append(version)
+        states.append(state)
+
     def _keep_state(self, store: Store, draft: Draft) -> None:
         """The change feed has every step's state, though the block has no copy of this one."""
         if store.definition.change_feed:
@@ -234,7 +260,9 @@ class Stepper:
             draft.replies.append((token, b"null", f"{letter.error}\n{letter.traceback}".strip()))
         if letter.version is None or options.op == "get":
             return False
-        change = Change(draft.steps, options.op or (options.sender and "resent"), letter.error)
+        change = Change(draft.steps, outcome.logged_op(options), letter.error)
+        if hook := hook_of(store.definition):
+            change.memos = hook.failed(v, options)
         if options.timer is not None:
             (change.timers if options.op == "timer" else change.notes).append(TimerEvent(options.timer))
         cell.version += 1

@@ -4,7 +4,7 @@ A live step and a restore change it through the same methods, so they cannot dis
 """
 
 from collections import defaultdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 import msgspec
 
@@ -16,12 +16,25 @@ from chronograph.model.definition import Definition
 from chronograph.model.errors import LogDamaged
 from chronograph.wire import patches
 from chronograph.wire.columns import split_lines
-from chronograph.wire.steps import NO_COPY, REMOVED, SMALL_STATE_BYTES, Change, Ledger, Progress, Seen, StepBlock
+from chronograph.wire.steps import (
+    NO_COPY,
+    REMOVED,
+    SMALL_STATE_BYTES,
+    Change,
+    Ledger,
+    MemoEvent,
+    Progress,
+    Seen,
+    StepBlock,
+)
 
 if TYPE_CHECKING:
     from chronograph.engine.shelf import Shelf
 
 _NAMES_MAX = 1 << 15
+
+POUR: Final = ""
+"""As a memo event's key: the whole memo moves into the one that the value names, where its empty entries drop theirs."""
 
 
 class Extras(msgspec.Struct, gc=False):
@@ -54,6 +67,17 @@ class Cell(msgspec.Struct, gc=False):
         return self.extras
 
 
+def _pour(memos: dict[str, dict[str, str]], source: str, target: str) -> None:
+    poured = memos.pop(source)
+    if (entries := memos.setdefault(target, poured)) is not poured:
+        entries |= poured
+    if not all(poured.values()):
+        for key in [key for key, value in poured.items() if not value]:
+            del entries[key]
+        if not entries:
+            del memos[target]
+
+
 class Store:
     def __init__(self, definition: Definition, shard: int, partitions: int) -> None:
         self.definition = definition
@@ -70,6 +94,8 @@ class Store:
         self.shelf: Shelf | None = None
         self.outdated: dict[str, int] = {}
         """The vertices whose states lack some of the code's migrations, and the version that each is at."""
+        self.last_link: tuple[int, int] | None = None
+        """The partition and offset of the latest command to link. Only a bulk command's links share theirs."""
         self._sweep_at = 1024
         self._names: dict[str, str] = {}
         self._unapplied: defaultdict[str, list[bytes]] = defaultdict(list)
@@ -101,9 +127,22 @@ class Store:
             extras.memos = {}
         return extras.memos.setdefault(name, {})
 
-    def _drop_if_empty(self, cell: Cell, name: str) -> None:
-        if (memos := cell.more().memos) and not memos[name]:
-            del memos[name]
+    def apply_memos(self, cell: Cell, events: list[MemoEvent]) -> None:
+        """No memo is left empty."""
+        extras = cell.extras or cell.more()
+        if (memos := extras.memos) is None:
+            memos = extras.memos = {}
+        for event in events:
+            name, key, value = event.memo, event.key, event.value
+            if value is None:
+                if (entries := memos.get(name)) and entries.pop(key, None) is not None and not entries:
+                    del memos[name]
+            elif key == POUR:
+                _pour(memos, name, value)
+            elif name in memos:
+                memos[name][key] = value
+            else:
+                memos[name] = {key: value}
 
     def set_state(self, address: str, cell: Cell, state: bytes) -> None:
         if state == REMOVED:
@@ -130,12 +169,8 @@ class Store:
                 del table[event.key]
             elif event.key is not None:
                 table[event.key] = bytes(event.value)
-        for memo in change.memos:
-            entries = self.memo_of(cell, memo.memo)
-            if memo.value is not None:
-                entries[memo.key] = memo.value
-            elif entries.pop(memo.key, None) is None or not entries:
-                self._drop_if_empty(cell, memo.memo)
+        if change.memos:
+            self.apply_memos(cell, change.memos)
         if change.timers:
             self.timers.apply(address, version, change.timers)
         if change.notes:

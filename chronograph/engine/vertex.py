@@ -52,11 +52,18 @@ class Effects(msgspec.Struct):
     removed: bool = False
     inert: bool = False
     """The step leaves a vertex that is not alive as it is."""
+    loaded: bool = False
+    """The step is a link of a bulk command, and not its first. Only set where there is a hook."""
     reply: bytes = b"null"
     random: Random | None = None
     spawned: int = 0
     layer: Any = None
     """A programming model's own notes on this step."""
+
+
+def note_name(due: int, body: bytes, op: str) -> str:
+    """Equal requests for a notification have one name."""
+    return f"{due} {op} {body.decode() if len(body) <= 64 else hashlib.blake2b(body, digest_size=16).hexdigest()}"
 
 
 class LiveVertex(Vertex[Any]):
@@ -129,7 +136,7 @@ class LiveVertex(Vertex[Any]):
 
     @property
     def edges(self) -> EdgeDraft:
-        effects = self._more()
+        effects = self._effects or self._more()
         if effects.edges is None:
             extras = self._cell.extras
             effects.edges = EdgeDraft(extras.open_edges() if extras else None)
@@ -209,8 +216,8 @@ class LiveVertex(Vertex[Any]):
         self._definition.contribute(self, target, name, value)
 
     def _notify(self, due: int, body: bytes, op: str) -> None:
-        """Equal requests have one name. `op` is "notify" for the behaviour, or else one of the definition's."""
-        name = f"{due} {op} {body.decode() if len(body) <= 64 else hashlib.blake2b(body, digest_size=16).hexdigest()}"
+        """`op` is "notify" for the behaviour, or else one of the definition's."""
+        name = note_name(due, body, op)
         if self._store.notes.get(self.id, name) is None:
             self._spend(len(body))
             self._more().notes.setdefault(name, TimerEvent(name, due, msgspec.Raw(body), self._row[2], op))
@@ -220,8 +227,10 @@ class LiveVertex(Vertex[Any]):
         return (self._cell.extras and self._cell.extras.memos) or {}
 
     def _remember(self, memo: str, key: str, value: str | None) -> None:
-        self._spend(len(key) + len(value or ""))
-        self._more().memos.append(MemoEvent(memo, key, value))
+        self._room = room = self._room - len(key) - len(value or "") - _ROW_BYTES
+        if room < 0:
+            self._spend(0)
+        (self._effects or self._more()).memos.append(MemoEvent(memo, key, value))
 
     def _put_off_reply(self) -> str | None:
         """Take over the token of the client that waits for this step, if one does, for a later step to answer."""
@@ -307,6 +316,15 @@ class LiveVertex(Vertex[Any]):
         time = self._row[2] if time is None else time
         for target in targets:
             boxes[partition_of(target.encode(), partitions)].append((target, body, time, sender, version, options))
+
+    def _post_one(self, target: str, body: bytes, options: Options) -> None:
+        row, key = self._row, target.encode()
+        self._boxes[partition_of(key, self._partitions)].append(
+            (target, body, row[2], row[0], self._cell.version + 1, options)
+        )
+        self._room = room = self._room - len(key) - len(body) - _ROW_BYTES
+        if room < 0:
+            self._spend(0)
 
     def _edge(self, target: str, label: str, props: bytes | None) -> None:
         target, label = check_address(target).decode(), as_text(label, "the label")

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple, TypeVar, overload
 
 import pyarrow as pa
 
+from chronograph.history.cells import Cell
 from chronograph.history.display import Tabular, counted
 from chronograph.history.timeline import COLUMNS, Timeline
 from chronograph.model import values
+from chronograph.model.fields import field_path
 from chronograph.model.times import to_datetime
 from chronograph.wire.messages import read_input_name
 
@@ -47,7 +49,8 @@ class Step:
     origin: Origin | None
     """None for a message from a vertex."""
     op: str | None
-    """The built-in command, "timer", "resent", "result" or "migrate"; None for a plain message."""
+    """The built-in command, "timer", "notify", "contribute", "retract", "accumulate", "resent", "result" or "migrate";
+    None for a plain message."""
     command: Any
     error: str | None
     _history: "History" = field(repr=False, compare=False)
@@ -104,6 +107,10 @@ class History(Sequence[Step], Tabular):
 
     def rows(self) -> Iterator[tuple[Any, ...]]:
         return map(attrgetter(*self.columns), self)
+
+    def cell(self, field: str | Sequence[str]) -> Cell:
+        """All the versions of one field, which may be nested like "address.city", or lie in a table."""
+        return Cell(self.address, field_path(field), self._rows, self._timeline)
 
     def fold_events(self, f: Callable[[Any, Any, T], T], initial: T) -> T:
         """Call `f(old, new, acc)` for each step that succeeded, with the states before and after it.

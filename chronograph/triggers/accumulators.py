@@ -1,29 +1,32 @@
-"""Contributions, from the sender's step to the accumulator's.
+"""The receiver's side of a contribution.
 
-A receiver keeps each accumulator's parts in a memo, by sender. A contribution to a sync one first rests in a memo of
-its own stamp, until a notification says that its round is complete. A sender keeps a memo of its targets, for taking
-back.
+A vertex keeps each accumulator's parts in a memo, by sender. A contribution to a sync one first waits in a memo of its
+own stamp, until a notification says that its round is complete and that memo is poured into the parts.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Final
 
 import msgspec
 
 from chronograph.engine.builtins import read_body
-from chronograph.engine.stepper import NoStep
-from chronograph.engine.vertex import LiveVertex
+from chronograph.engine.store import POUR
+from chronograph.engine.vertex import LiveVertex, note_name
 from chronograph.model import values
-from chronograph.model.addresses import check_address
 from chronograph.model.behavior import same_function
 from chronograph.model.errors import DefinitionError, InvalidValue
-from chronograph.model.kinds import Op
+from chronograph.triggers import resending
 from chronograph.triggers.parts import TAKEN_BACK, Parts
 from chronograph.wire.messages import Options
-from chronograph.wire.stamps import next_round
+from chronograph.wire.stamps import epoch_of, next_round
+from chronograph.wire.steps import Change, MemoEvent, TimerEvent
 
-_TARGETS = "targets"
-_CONTRIBUTE, _RETRACT = Options("contribute"), Options("retract")
+CONTRIBUTE: Final = Options("contribute")
+RETRACT: Final = Options("retract")
+
+_VALUE = b',"value":'
+Memos = dict[str, dict[str, str]]
 
 
 class _Contribution(msgspec.Struct, gc=False):
@@ -31,157 +34,135 @@ class _Contribution(msgspec.Struct, gc=False):
     value: msgspec.Raw
 
 
-class _Accumulator(NamedTuple):
-    name: str
-    sync: bool
-    function: Callable[..., object]
+class _Round:
+    """What all contributions of one stamp to one sync accumulator have in common."""
 
-    @property
-    def memo(self) -> str:
-        return f"parts {self.name}"
+    def __init__(self, name: str, stamp: int) -> None:
+        self.stamp, self.epoch, self.due = stamp, epoch_of(stamp), next_round(stamp)
+        self.memo = f"{stamp} {name}"
+        self.message = msgspec.Raw(body := values.encode(name))
+        self.note = note_name(self.due, body, "accumulate")
 
 
-class _Giving(msgspec.Struct):
-    """One step's contributions."""
+_round = lru_cache(256)(_Round)
 
-    targets: dict[str, int | None] = {}
-    """How many edge events the step had at its last contribution to each, or None if it has taken those back."""
-    edge_events: int = 0
-    """Those that have been looked at."""
+
+class Accumulator:
+    def __init__(self, name: str, sync: bool, function: Callable[..., object]) -> None:
+        self.name, self.sync, self.function = name, sync, function
+        self.memo = f"parts {name}"
+        self.head = b'{"name":%b%b' % (values.encode(name), _VALUE)
+        """A contribution's JSON, up to its value."""
+
+    def waiting(self, memos: Memos) -> list[tuple[int, str]]:
+        """The stamp and name of each memo in which contributions wait."""
+        return [(found[0], memo) for memo in memos if (found := _read_name(memo)) and found[1] == self.name]
+
+    def take(self, v: LiveVertex, sender: str, value: str) -> None:
+        if self.sync:
+            change, effects = self.put_by(v, v._memos(), sender, value), v._more()
+            effects.memos += change.memos
+            effects.notes |= {note.name: note for note in change.notes}
+        else:
+            v._remember(self.memo, sender, value or None)
+            self.function(v, Parts(v._memos().get(self.memo, {}), {sender: value}))
+
+    def put_by(self, v: LiveVertex, memos: Memos, sender: str, value: str) -> Change:
+        """What it takes to keep a contribution until its round is complete."""
+        round = _round(self.name, v._stamp)
+        change = Change(0, "contribute", memos=[MemoEvent(round.memo, sender, value)])
+        if round.memo not in memos and v._store.notes.get(v._row[0], round.note) is None:
+            change.notes = [TimerEvent(round.note, round.due, round.message, v._row[2], "accumulate")]
+        # Epochs overlap, so what the sender said earlier may be waiting for a later one. It is out of date.
+        if v._store.ledger.notified > round.epoch:
+            later = (memo for stamp, memo in self.waiting(memos) if stamp > round.stamp)
+            change.memos += [MemoEvent(memo, sender, None) for memo in later if sender in memos[memo]]
+        return change
+
+    def end_round(self, v: LiveVertex) -> None:
+        memos = v._memos()
+        news: dict[str, str] = {}
+        for stamp, memo in sorted(self.waiting(memos)):  # Several, if the step for an earlier round failed.
+            if stamp < v._stamp:
+                news = news | memos[memo] if news else memos[memo]
+                v._remember(memo, POUR, self.memo)
+        if news:
+            self.function(v, Parts(memos.get(self.memo, {}), news))
+
+
+@lru_cache(1024)
+def _read_name(memo: str) -> tuple[int, str] | None:
+    stamp, _, name = memo.partition(" ")
+    return (int(stamp), name) if stamp.isdigit() else None
 
 
 class Accumulators:
     def __init__(self) -> None:
-        self.by_kind: dict[str, dict[str, _Accumulator]] = {}
+        self.by_kind: dict[str, dict[str, Accumulator]] = {}
+        self._by_head: dict[tuple[str, bytes], Accumulator] = {}
 
     def add(self, kind: str, name: str, sync: bool, function: Callable[..., object]) -> None:
         named = self.by_kind.setdefault(kind, {})
         if name in named and not same_function(named[name].function, function):
             raise DefinitionError(f"{kind!r} has an accumulator {name!r} already")
-        named[name] = _Accumulator(name, sync, function)
+        accumulator = named[name] = Accumulator(name, sync, function)
+        self._by_head[kind, accumulator.head.removesuffix(_VALUE)] = accumulator
 
-    def ops(self) -> dict[str, Op]:
-        return {"contribute": self._receive, "retract": self._retract, "accumulate": self._accumulate}
-
-    def _find(self, address: str, name: str) -> _Accumulator:
+    def find(self, address: str, name: str) -> Accumulator:
         named = self.by_kind.get(address.partition("/")[0], {})
         if name not in named:
             has = f"it has {', '.join(map(repr, named))}" if named else "register one with @graph.accumulator"
             raise InvalidValue(f"{address} has no accumulator {name!r}; {has}")
         return named[name]
 
-    # The sender's side.
+    def shortcut(self, v: LiveVertex) -> Change | None:
+        """A contribution to a sync accumulator only waits, so its step need not even read the state."""
+        address, body, _, sender, _, options = v._row
+        if options != CONTRIBUTE or sender is None:
+            return None
+        head, _, value = body.partition(_VALUE)
+        accumulator = self._by_head.get((address.partition("/")[0], head))
+        if accumulator is None or not accumulator.sync or resending.concerns(memos := v._memos(), sender):
+            return None
+        return accumulator.put_by(v, memos, sender, value[:-1].decode())
 
-    def contribute(self, v: LiveVertex, target: str, name: str, value: Any) -> None:
-        target = check_address(target).decode()
-        name = self._find(target, name).name
-        v._post(
-            [target],
-            values.encode(_Contribution(name, msgspec.Raw(values.dump(value, "the contribution")))),
-            _CONTRIBUTE,
-        )
-        giving, edges = _giving(v), v._more().edges
-        if not _has_given(v, giving, target):
-            v._remember(_TARGETS, target, "")
-        giving.targets[target] = len(edges.events) if edges is not None else 0
-
-    def take_back(self, v: LiveVertex) -> None:
-        """Retract what went along the edges that the step has dropped, or everything if it removes its vertex."""
-        effects = v._effects
-        if effects is None or not self.by_kind:
+    def receive(self, v: LiveVertex, body: bytes) -> None:
+        address, _, _, sender, _, options = v._row
+        head, _, value = body.partition(_VALUE)
+        accumulator = self._by_head.get((address.partition("/")[0], head))
+        if accumulator and sender and options.sender is None and not resending.concerns(v._memos(), sender):
+            accumulator.take(v, sender, value[:-1].decode())
             return
-        giving = _giving(v)
-        if effects.removed:
-            candidates = [*v._memos().get(_TARGETS, ()), *giving.targets]
-        elif (edges := effects.edges) is not None:
-            candidates = [
-                target
-                for index, (target, _, count, *_) in enumerate(edges.events[giving.edge_events :], giving.edge_events)
-                if not count and (giving.targets.get(target) or 0) <= index and not edges.reaches(target)
-            ]
-            giving.edge_events = len(edges.events)
-        else:
-            return
-        for target in candidates:
-            if _has_given(v, giving, target):
-                giving.targets[target] = None
-                v._remember(_TARGETS, target, None)
-                v._post([target], b"{}", _RETRACT)
-
-    # The receiver's side.
-
-    def create(self, v: LiveVertex, kind: str) -> None:
-        for accumulator in self.by_kind.get(kind, {}).values():
-            accumulator.function(v, Parts({}, {}))
-
-    def _receive(self, v: LiveVertex, body: bytes) -> None:
         contribution = read_body(body, _Contribution, "contribute")
-        self._take(v, self._find(v.id, contribution.name), bytes(contribution.value).decode())
+        accumulator = self.find(address, contribution.name)
+        if resending.still_count(v, sender := _sender(v), [accumulator.name]):
+            accumulator.take(v, sender, bytes(contribution.value).decode())
 
-    def _retract(self, v: LiveVertex, body: bytes) -> None:
-        memos, sender = v._memos(), v.sender or ""
-        concerned = [
-            accumulator
-            for accumulator in self.by_kind.get(v.kind, {}).values()
-            if any(
-                sender in memos.get(memo, ()) for memo in (accumulator.memo, *dict(_staged(v, accumulator)).values())
-            )
-        ]
-        if not concerned:
-            raise NoStep
+    def retract(self, v: LiveVertex, body: bytes) -> None:
         read_body(body, dict, "retract")  # It enters the history, so it must be JSON.
-        for accumulator in concerned:
-            self._take(v, accumulator, TAKEN_BACK)
+        memos, sender, named = v._memos(), _sender(v), self.by_kind.get(v.kind, {})
+        v._more().inert = v._cell.state is None
+        for accumulator in map(named.__getitem__, resending.still_count(v, sender, named)):
+            places = accumulator.memo, *(memo for _, memo in accumulator.waiting(memos))
+            if any(sender in memos.get(memo, ()) for memo in places):
+                accumulator.take(v, sender, TAKEN_BACK)
 
-    def _take(self, v: LiveVertex, accumulator: _Accumulator, value: str) -> None:
-        if (sender := v.sender) is None:
-            raise InvalidValue("a contribution must come from a vertex")
-        if not accumulator.sync:
-            _run(v, accumulator, {sender: value})
-            return
-        # Epochs overlap, so what the sender said earlier may be waiting for a later round. It is out of date.
-        memos = v._memos()
-        for stamp, memo in _staged(v, accumulator):
-            if stamp > v._stamp and sender in memos[memo]:
-                v._remember(memo, sender, None)
-        v._remember(f"{v._stamp} {accumulator.name}", sender, value)
-        v._notify(next_round(v._stamp), values.encode(accumulator.name), "accumulate")
+    def accumulate(self, v: LiveVertex, body: bytes) -> None:
+        accumulator = self.find(v._row[0], read_body(body, str, "accumulate"))
+        if v._row[5].timer is not None:
+            accumulator.end_round(v)
+        else:  # A dead letter, sent again in the middle of a round.
+            v._notify(next_round(v._stamp), values.encode(accumulator.name), "accumulate")
 
-    def _accumulate(self, v: LiveVertex, body: bytes) -> None:
-        accumulator, memos = self._find(v.id, read_body(body, str, "accumulate")), v._memos()
-        news: dict[str, str] = {}
-        for stamp, memo in sorted(_staged(v, accumulator)):  # Several, if the step for an earlier round failed.
-            if stamp < v._stamp:
-                news |= memos[memo]
-                for sender in memos[memo]:
-                    v._remember(memo, sender, None)
-        if news:
-            _run(v, accumulator, news)
+    def failed(self, v: LiveVertex, options: Options) -> list[MemoEvent]:
+        if options.sender is not None or (sender := v.sender) is None:
+            return []
+        if options.op == "contribute":
+            return resending.failed(v, sender, [read_body(v._row[1], _Contribution, "contribute").name])
+        return resending.failed(v, sender, self.by_kind.get(v.kind, ())) if options.op == "retract" else []
 
 
-def _giving(v: LiveVertex) -> _Giving:
-    effects = v._more()
-    giving: _Giving = effects.layer or _Giving()
-    effects.layer = giving
-    return giving
-
-
-def _has_given(v: LiveVertex, giving: _Giving, target: str) -> bool:
-    if target in giving.targets:
-        return giving.targets[target] is not None
-    return target in v._memos().get(_TARGETS, ())
-
-
-def _staged(v: LiveVertex, accumulator: _Accumulator) -> Iterator[tuple[int, str]]:
-    """The stamp and name of each memo in which contributions wait."""
-    for memo in v._memos():
-        stamp, _, name = memo.partition(" ")
-        if name == accumulator.name and stamp.isdigit():
-            yield int(stamp), memo
-
-
-def _run(v: LiveVertex, accumulator: _Accumulator, news: dict[str, str]) -> None:
-    memo = accumulator.memo
-    for sender, value in news.items():
-        v._remember(memo, sender, value or None)
-    accumulator.function(v, Parts(v._memos().get(memo, {}), news))
+def _sender(v: LiveVertex) -> str:
+    if (sender := v.sender) is None:
+        raise InvalidValue("a contribution must come from a vertex")
+    return sender

@@ -10,6 +10,7 @@ from chronograph.model.errors import DefinitionError
 from chronograph.model.fields import Path, field_path
 
 if TYPE_CHECKING:
+    from chronograph.engine.hooks import Hook
     from chronograph.triggers.reactions import Reactions
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -21,8 +22,10 @@ class Reactive(Definition):
         from chronograph.triggers.reactions import Reactions  # The engine is slow to import.
 
         reactions = Reactions()
-        self.hook = reactions.step
-        self.ops |= reactions.accumulators.ops()
+        hook: Hook = reactions
+        self.hook = hook
+        self.ops |= reactions.ops()
+        self.contribute = reactions.giving.contribute  # type: ignore[method-assign]
         return reactions
 
     def trigger(
@@ -38,6 +41,8 @@ class Reactive(Definition):
         `field` may be nested, like "address.city"; without it, old and new are whole states. `when(old, new)` is a
         condition. With `edges`, it also runs when the vertex's edges change, whatever `when` says.
         """
+        if when is not None:
+            require_plain(when, "when=", "old", "new")
         path: Path = () if field is None else field_path(field, DefinitionError)
 
         def register(function: F) -> F:
@@ -53,21 +58,16 @@ class Reactive(Definition):
 
         It runs on each contribution or, if `sync`, once a round. It also runs, with no parts, as a vertex is created.
         """
-        if not isinstance(name, str):
+        if not isinstance(name, str) or not name:
             raise DefinitionError('write @graph.accumulator("kind", "name")')
 
         def register(function: F) -> F:
             require_plain(function, f"the accumulator {name!r} of {kind!r}", "v", "parts")
             self._check_kind(kind)
-            self._reactions.accumulators.add(kind, name, sync, function)
+            self._reactions.add(kind, name, sync, function)
             return function
 
         return register
-
-    def contribute(self, v: Any, target: str, name: str, value: Any) -> None:
-        if self.hook is None:
-            super().contribute(v, target, name, value)
-        self._reactions.accumulators.contribute(v, target, name, value)
 
     def schemas(self) -> dict[str, dict[str, Any] | None]:
         if self.hook is None:
