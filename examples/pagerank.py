@@ -13,7 +13,7 @@ import os
 import chronograph as cg
 
 DAMPING = 0.85
-TOLERANCE = 1e-9
+TOLERANCE = 1e-8
 """A rank that moves by less is not passed on."""
 
 # Only `settle` closes an epoch here. So the rounds start once, when all the edges of a load are in.
@@ -22,8 +22,10 @@ graph = cg.Graph("pagerank", epoch_every=None)
 
 @graph.trigger("page", field="rank", edges=True, when=lambda old, new: abs(new - (old or 0)) > TOLERANCE)
 def spread(v, old: float | None, new: float) -> None:
-    for edge in v.edges:
-        v.contribute(edge.target, "rank", new / len(v.edges))
+    if edges := v.edges:
+        share = new / len(edges)
+        for edge in edges:
+            v.contribute(edge.target, "rank", share)
 
 
 @graph.accumulator("page", "rank", sync=True)

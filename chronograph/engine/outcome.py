@@ -44,8 +44,9 @@ def check(v: LiveVertex, state: bytes | None) -> tuple[bytes, Change]:
         state = values.dump_exact(v.state, cell.behavior.decode_state, "the state")
     if len(state) > SHALLOW_BYTES:
         values.check_json(state, "the state")
-    for table in effects.tables.values():
-        change.tables += table.events()
+    if effects.tables:
+        for table in effects.tables.values():
+            change.tables += table.events()
     if change.tables:
         v._spend(sum(len(event.value) + len(event.key or "") + 32 for event in change.tables))
     if change.tables or (cell.extras and cell.extras.tables):
@@ -93,14 +94,15 @@ def _check_table_names(cell: Cell, state: bytes, change: Change) -> None:
 def apply(v: LiveVertex, state: bytes, change: Change, store: Store, draft: Draft) -> bytes:
     """Carry out a checked step, and return its entry for the state column."""
     address, cell, effects = v._row[0], v._cell, v._effects or _NOTHING
-    step = draft.steps
+    step = draft.packed + len(draft.states)
     if state is not REMOVED and effects.edges is not None and (events := effects.edges.events):
         if state is not NO_COPY:
             store.apply_edges(cell, events)
         draft.edges += events
         draft.edge_steps += [step] * len(events)
-    draft.emitted += effects.emitted
-    draft.replies += effects.answers
+    if effects.emitted or effects.answers:
+        draft.emitted += effects.emitted
+        draft.replies += effects.answers
     if effects.options and effects.options.reply is not None:
         draft.replies.append((effects.options.reply, effects.reply, None))
     logged = state if len(state) <= SMALL_STATE_BYTES else _logged_state(cell, state, change)

@@ -33,6 +33,7 @@ Refusal = Callable[[Outgoing], str | None]
 
 
 _TARGET = itemgetter(0)
+_CONTRIBUTION = Options("contribute")
 
 
 class NoStep(Exception):
@@ -89,7 +90,7 @@ class Stepper:
                         if ticks() > v._deadline:
                             break
                         continue
-                    options = options_of(row)
+                    options = msg if type(msg) is Options else Options()
                     try:
                         function, msg, stored = self._prepare(options, store, draft)
                     finally:
@@ -149,6 +150,9 @@ class Stepper:
         """The function to run for a row that is no plain message, its argument, and the state that it starts from."""
         v = self.vertex
         target, body, time, _, cause, _ = v._row
+        if options == _CONTRIBUTION and not store.outdated and (op := store.definition.ops.get("contribute")):
+            v._effects = Effects(options)  # The commonest of these rows, and none of the questions below concern it.
+            return op, body, v._cell.state
         if options.condemned:
             raise Overrun("the process died each time it ran this step")
         if options.op == "get":

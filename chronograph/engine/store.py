@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 _NAMES_MAX = 1 << 15
 
 POUR: Final = ""
-"""As a memo event's key: the whole memo moves into the one that the value names, where its empty entries drop theirs."""
+"""As a memo event's key: the whole memo moves into the one that the value names. Its empty entries drop keys."""
 
 
 class Extras(msgspec.Struct, gc=False):
@@ -68,9 +68,8 @@ class Cell(msgspec.Struct, gc=False):
 
 
 def _pour(memos: dict[str, dict[str, str]], source: str, target: str) -> None:
-    poured = memos.pop(source)
-    if (entries := memos.setdefault(target, poured)) is not poured:
-        entries |= poured
+    poured, entries = memos.pop(source), memos.setdefault(target, {})
+    entries.update(poured)
     if not all(poured.values()):
         for key in [key for key, value in poured.items() if not value]:
             del entries[key]

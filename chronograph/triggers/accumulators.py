@@ -34,6 +34,9 @@ class _Contribution(msgspec.Struct, gc=False):
     value: msgspec.Raw
 
 
+_read = msgspec.json.Decoder(_Contribution).decode
+
+
 class _Round:
     """What all contributions of one stamp to one sync accumulator have in common."""
 
@@ -84,7 +87,7 @@ class Accumulator:
         news: dict[str, str] = {}
         for stamp, memo in sorted(self.waiting(memos)):  # Several, if the step for an earlier round failed.
             if stamp < v._stamp:
-                news = news | memos[memo] if news else memos[memo]
+                news = {**news, **memos[memo]} if news else memos[memo]
                 v._remember(memo, POUR, self.memo)
         if news:
             self.function(v, Parts(memos.get(self.memo, {}), news))
@@ -99,14 +102,15 @@ def _read_name(memo: str) -> tuple[int, str] | None:
 class Accumulators:
     def __init__(self) -> None:
         self.by_kind: dict[str, dict[str, Accumulator]] = {}
-        self._by_head: dict[tuple[str, bytes], Accumulator] = {}
+        self._sync: dict[tuple[str, bytes], Accumulator | None] = {}
+        """By kind, and the start of a contribution's JSON."""
 
     def add(self, kind: str, name: str, sync: bool, function: Callable[..., object]) -> None:
         named = self.by_kind.setdefault(kind, {})
         if name in named and not same_function(named[name].function, function):
             raise DefinitionError(f"{kind!r} has an accumulator {name!r} already")
         accumulator = named[name] = Accumulator(name, sync, function)
-        self._by_head[kind, accumulator.head.removesuffix(_VALUE)] = accumulator
+        self._sync[kind, accumulator.head.removesuffix(_VALUE)] = accumulator if sync else None
 
     def find(self, address: str, name: str) -> Accumulator:
         named = self.by_kind.get(address.partition("/")[0], {})
@@ -121,22 +125,18 @@ class Accumulators:
         if options != CONTRIBUTE or sender is None:
             return None
         head, _, value = body.partition(_VALUE)
-        accumulator = self._by_head.get((address.partition("/")[0], head))
-        if accumulator is None or not accumulator.sync or resending.concerns(memos := v._memos(), sender):
+        accumulator = self._sync.get((address.partition("/")[0], head))
+        if accumulator is None or (resending.FAILED in (memos := v._memos()) and resending.concerns(memos, sender)):
             return None
         return accumulator.put_by(v, memos, sender, value[:-1].decode())
 
     def receive(self, v: LiveVertex, body: bytes) -> None:
         address, _, _, sender, _, options = v._row
-        head, _, value = body.partition(_VALUE)
-        accumulator = self._by_head.get((address.partition("/")[0], head))
-        if accumulator and sender and options.sender is None and not resending.concerns(v._memos(), sender):
-            accumulator.take(v, sender, value[:-1].decode())
-            return
-        contribution = read_body(body, _Contribution, "contribute")
+        plain = sender and options == CONTRIBUTE and resending.FAILED not in v._memos()
+        contribution = _read(body) if plain else read_body(body, _Contribution, "contribute")
         accumulator = self.find(address, contribution.name)
-        if resending.still_count(v, sender := _sender(v), [accumulator.name]):
-            accumulator.take(v, sender, bytes(contribution.value).decode())
+        if plain or resending.still_count(v, _sender(v), [accumulator.name]):
+            accumulator.take(v, sender or "", str(contribution.value, "utf-8"))
 
     def retract(self, v: LiveVertex, body: bytes) -> None:
         read_body(body, dict, "retract")  # It enters the history, so it must be JSON.
@@ -158,7 +158,7 @@ class Accumulators:
         if options.sender is not None or (sender := v.sender) is None:
             return []
         if options.op == "contribute":
-            return resending.failed(v, sender, [read_body(v._row[1], _Contribution, "contribute").name])
+            return resending.failed(v, sender, [_read(v._row[1]).name])
         return resending.failed(v, sender, self.by_kind.get(v.kind, ())) if options.op == "retract" else []
 
 

@@ -28,7 +28,8 @@ def fire(v: LiveVertex, triggers: list[Trigger], edge_changes: int) -> list[str]
 
     `edge_changes` is the count of the step's changes of edges that is to pass for none.
     """
-    stored, fired = v._cell.state, list[str]()
+    stored = v._cell.state
+    fired: list[str] = []
     wrote = behavior = v._cell.behavior
     for wave in range(TRIGGER_WAVES_MAX + 1):
         changes = 0
@@ -46,7 +47,10 @@ def fire(v: LiveVertex, triggers: list[Trigger], edge_changes: int) -> list[str]
         relinked, before = changes != edge_changes, len(fired)
         if data == stored and not relinked:
             break
-        old_state, new_state = _read(wrote, behavior, stored), _read(behavior, wrote, data)
+        try:
+            old_state, new_state = stored and wrote.decode_state(stored), behavior.decode_state(data)
+        except msgspec.ValidationError:
+            old_state, new_state = _read(wrote, behavior, stored), _read(behavior, wrote, data)
         for path, edges, when, function, name in triggers:
             old, new = pick(old_state, path), pick(new_state, path)
             if new is not None and ((edges and relinked) or (old != new and (when is None or when(old, new)))):
@@ -57,7 +61,8 @@ def fire(v: LiveVertex, triggers: list[Trigger], edge_changes: int) -> list[str]
         if len(fired) == before:
             break
         stored, edge_changes, wrote = data, changes, behavior
-        take_back(v)
+        if (effects := v._effects) and (effects.removed or (effects.edges is not None and effects.edges.dropped)):
+            take_back(v)
     return fired
 
 
@@ -71,7 +76,7 @@ def _refuse_tables(v: LiveVertex, triggers: list[Trigger]) -> None:
 
 
 def _read(first: Behavior, second: Behavior, data: bytes | None) -> Any:
-    """A private copy. Around `become`, or a `put` that mends a state, it may fit only one of the types or neither."""
+    """Around `become`, or a `put` that mends a state, it may fit only one of the types or neither."""
     if data is None:
         return None
     for behavior in (first, second):

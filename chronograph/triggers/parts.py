@@ -32,7 +32,7 @@ class Parts(Mapping[str, Any]):
 
     def _merged(self) -> dict[str, str]:
         if self._all is None:
-            self._all = self._resting | self._news
+            self._all = {**self._resting, **self._news}
             if TAKEN_BACK in self._news.values():
                 self._all = {sender: value for sender, value in self._all.items() if value}
         return self._all

@@ -41,6 +41,8 @@ class Reactive(Definition):
         `field` may be nested, like "address.city"; without it, old and new are whole states. `when(old, new)` is a
         condition. With `edges`, it also runs when the vertex's edges change, whatever `when` says.
         """
+        if not isinstance(kind, str):
+            raise DefinitionError('name the kind first, as in @graph.trigger("page", field="rank")')
         if when is not None:
             require_plain(when, "when=", "old", "new")
         path: Path = () if field is None else field_path(field, DefinitionError)
@@ -58,7 +60,7 @@ class Reactive(Definition):
 
         It runs on each contribution or, if `sync`, once a round. It also runs, with no parts, as a vertex is created.
         """
-        if not isinstance(name, str) or not name:
+        if not (isinstance(kind, str) and isinstance(name, str) and name):
             raise DefinitionError('write @graph.accumulator("kind", "name")')
 
         def register(function: F) -> F:
@@ -76,7 +78,5 @@ class Reactive(Definition):
         return dict.fromkeys(self._reactions.kinds) | super().schemas()
 
     def _check_kind(self, kind: str) -> None:
-        if not isinstance(kind, str):
-            raise DefinitionError('name the kind first, as in @graph.trigger("page", field="rank")')
         if kind not in self.behaviors:
             self._check_names(self.find(kind))

@@ -13,22 +13,22 @@ from chronograph.model import values
 from chronograph.model.errors import InvalidValue
 from chronograph.wire.steps import MemoEvent
 
-_FAILED = "failed"
+FAILED = "failed"
 _read = msgspec.json.Decoder(dict[str, int]).decode
 
 
 def concerns(memos: dict[str, dict[str, str]], sender: str) -> bool:
-    return _FAILED in memos and memos[_FAILED].get(sender, "{}") != "{}"
+    return memos[FAILED].get(sender, "{}") != "{}"
 
 
 def failed(v: LiveVertex, sender: str, names: Iterable[str]) -> list[MemoEvent]:
-    versions = _read(v._memos().get(_FAILED, {}).get(sender, "{}")) | dict.fromkeys(names, v._row[4])
-    return [MemoEvent(_FAILED, sender, values.encode(versions).decode())]
+    versions = _read(v._memos().get(FAILED, {}).get(sender, "{}")) | dict.fromkeys(names, v._row[4])
+    return [MemoEvent(FAILED, sender, values.encode(versions).decode())]
 
 
 def still_count(v: LiveVertex, sender: str, names: Iterable[str]) -> list[str]:
     """Those of some accumulators for which this step's message is the sender's last word."""
-    noted, names = v._memos().get(_FAILED, {}).get(sender), list(names)
+    noted, names = v._memos().get(FAILED, {}).get(sender), list(names)
     if v._row[5].sender is not None:
         if noted is None:
             raise InvalidValue(
@@ -37,5 +37,5 @@ def still_count(v: LiveVertex, sender: str, names: Iterable[str]) -> list[str]:
         return [name for name in names if _read(noted).get(name) == v._row[4]]
     if noted is not None:
         versions = {name: version for name, version in _read(noted).items() if name not in names}
-        v._remember(_FAILED, sender, values.encode(versions).decode())
+        v._remember(FAILED, sender, values.encode(versions).decode())
     return names
