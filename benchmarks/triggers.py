@@ -1,6 +1,7 @@
 """Incremental PageRank against starting over, and what a contribution costs at few and at many contributors.
 
-    python -m benchmarks.triggers [pagerank] [contributions] [--edges N] [--contributors 1000000]
+    python -m benchmarks.triggers pagerank [--edges N]
+    python -m benchmarks.triggers contributions [--contributors 1000000]
 
 PageRank reads SNAP's Gnutella network from $CHRONOGRAPH_DATA. All runs in this process, on a log in a temporary file.
 """
@@ -23,6 +24,7 @@ from rich.table import Table
 import chronograph as cg
 from benchmarks.figures import spread
 from chronograph.client.connection import Connection
+from chronograph.runtime.tuning import tune_process
 from examples import pagerank
 
 _SHARES = (0.0001, 0.001, 0.01)
@@ -128,20 +130,18 @@ def contributions(many: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", help="pagerank, contributions, or by default both")
+    parser.add_argument("part", choices=("pagerank", "contributions"))
     parser.add_argument("--edges", type=int, help="take only the network's first edges")
     parser.add_argument("--contributors", type=int, default=1_000_000)
     arguments = parser.parse_args()
-    parts = set(arguments.parts or ("pagerank", "contributions"))
-    if parts - {"pagerank", "contributions"}:
-        parser.error("the parts are pagerank and contributions")
-    path = Path(os.environ.get("CHRONOGRAPH_DATA", ""), "snap-p2p-gnutella31", "p2p-Gnutella31.txt.gz")
-    if "pagerank" in parts and not path.exists():
-        parser.error(f"set CHRONOGRAPH_DATA to a folder with {Path(*path.parts[-2:])}")
-    missed = incremental(path, arguments.edges) if "pagerank" in parts else []
-    if "contributions" in parts:
+    tune_process()  # As a worker does. An embedded graph leaves its process's settings alone.
+    if arguments.part == "contributions":
         contributions(max(_FEW + 1, arguments.contributors))
-    if missed:
+        return
+    path = Path(os.environ.get("CHRONOGRAPH_DATA", ""), "snap-p2p-gnutella31", "p2p-Gnutella31.txt.gz")
+    if not path.exists():
+        parser.error(f"set CHRONOGRAPH_DATA to a folder with {Path(*path.parts[-2:])}")
+    if missed := incremental(path, arguments.edges):
         raise SystemExit("\n".join(missed))
 
 

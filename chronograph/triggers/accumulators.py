@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Final
 
 import msgspec
+from msgspec.structs import replace
 
 from chronograph.engine.builtins import read_body
 from chronograph.engine.store import POUR
@@ -26,6 +27,8 @@ CONTRIBUTE: Final = Options("contribute")
 RETRACT: Final = Options("retract")
 
 _VALUE = b',"value":'
+_PUT_BY = Change(0, "contribute")
+"""Its copies share its empty lists, which spares the garbage collector."""
 Memos = dict[str, dict[str, str]]
 
 
@@ -73,7 +76,7 @@ class Accumulator:
     def put_by(self, v: LiveVertex, memos: Memos, sender: str, value: str) -> Change:
         """What it takes to keep a contribution until its round is complete."""
         round = _round(self.name, v._stamp)
-        change = Change(0, "contribute", memos=[MemoEvent(round.memo, sender, value)])
+        change = replace(_PUT_BY, memos=[MemoEvent(round.memo, sender, value)])
         if round.memo not in memos and v._store.notes.get(v._row[0], round.note) is None:
             change.notes = [TimerEvent(round.note, round.due, round.message, v._row[2], "accumulate")]
         # Epochs overlap, so what the sender said earlier may be waiting for a later one. It is out of date.
@@ -148,10 +151,10 @@ class Accumulators:
                 accumulator.take(v, sender, TAKEN_BACK)
 
     def accumulate(self, v: LiveVertex, body: bytes) -> None:
-        accumulator = self.find(v._row[0], read_body(body, str, "accumulate"))
         if v._row[5].timer is not None:
-            accumulator.end_round(v)
+            self.find(v._row[0], values.decode(body)).end_round(v)
         else:  # A dead letter, sent again in the middle of a round.
+            accumulator = self.find(v._row[0], read_body(body, str, "accumulate"))
             v._notify(next_round(v._stamp), values.encode(accumulator.name), "accumulate")
 
     def failed(self, v: LiveVertex, options: Options) -> list[MemoEvent]:
