@@ -46,6 +46,7 @@ def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
         batch.on_commit += draft.on_commit
         if draft.moved:
             shard.inbox.unhandled_bytes()
+            shard.roster.catch_up()
             ledger.held = shard.rounds.held
             block = draft.block(ledger, blocks)
             data = block.encode()

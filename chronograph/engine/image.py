@@ -4,18 +4,30 @@ Steps may run between pages. Each vertex is copied at one moment, with its versi
 the pages, and then the blocks after that ledger, fold to the exact store.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import msgspec
 
 from chronograph.engine.edges import Packed, Shelved
+from chronograph.engine.overlay import Overlay
+from chronograph.engine.roster import Roster
 from chronograph.engine.store import Cell, Store
 from chronograph.engine.timers import Timer
 from chronograph.wire.steps import Ledger, Progress, Seen
 
 _PAGE_BYTES = 512 * 1024
 _ENTRY_BYTES = 32
+_COPIED_ENTRIES = 20_000
+
+_Slot = tuple[str, dict[str, Any], str]
+"""A field of the page, and the dict and key at which a collection for it lives."""
+_WEIGH: dict[str, Callable[[Any, Any], int]] = {
+    **dict.fromkeys(("timers", "notes"), lambda name, timer: 2 * len(name) + len(timer.address) + len(timer.message)),
+    **dict.fromkeys(("memos", "tables"), lambda key, value: len(key) + len(value)),
+    "edges": lambda target, packed: len(target) + (0 if type(packed) is int else len(packed)),
+    "seen": lambda key, seen: len(key[0]) + len(seen.id) + len(seen.reply),
+}
 
 
 class _Page(msgspec.Struct):
@@ -23,15 +35,26 @@ class _Page(msgspec.Struct):
     loads: dict[str, int] = {}
     cells: list[tuple[str, str, int, bytes | None]] = []
     outdated: dict[str, int] = {}
-    timers: list[Timer] = []
-    notes: list[Timer] = []
+    # (address, name, entries) of each collection, or of its share in this page.
+    timers: list[tuple[str, str, dict[str, Timer]]] = []
+    notes: list[tuple[str, str, dict[str, Timer]]] = []
     memos: list[tuple[str, str, dict[str, str]]] = []
     edges: list[tuple[str, str, dict[str, Packed]]] = []
     tables: list[tuple[str, str, dict[str, bytes]]] = []
-    seen: list[tuple[str, str, int, bytes]] = []
+    seen: list[tuple[str, str, dict[tuple[str, str], tuple[int, bytes]]]] = []
 
 
 _read_page = msgspec.msgpack.Decoder(_Page).decode
+
+
+class _Held(NamedTuple):
+    """One collection as it stood at a moment."""
+
+    field: str
+    name: str
+    entries: Mapping[Any, Any]
+    release: Iterable[None] = ()
+    """To be run through once the entries are no longer needed."""
 
 
 class _Pager:
@@ -43,25 +66,27 @@ class _Pager:
         page, self.page, self.size = self.page, _Page(), 0
         return msgspec.msgpack.encode(page)
 
-    def spread(self, field: str, address: str, name: str, entries: dict[str, Any]) -> Iterator[bytes]:
+    def spread(self, address: str, held: _Held) -> Iterator[bytes | None]:
         """Add a collection of any size, over as many pages as it needs."""
-        share: dict[str, Any] = {}
-        getattr(self.page, field).append((address, name, share))
-        for key, value in entries.items():
+        share: dict[Any, Any] = {}
+        getattr(self.page, held.field).append((address, held.name, share))
+        weigh = _WEIGH[held.field]
+        for key, value in held.entries.items():
             if self.size > _PAGE_BYTES:
                 yield self.turn()
                 share = {}
-                getattr(self.page, field).append((address, name, share))
-            share[key] = value
-            self.size += _ENTRY_BYTES + len(key) + (0 if type(value) is int else len(value))
+                getattr(self.page, held.field).append((address, held.name, share))
+            share[key] = (value.until, bytes(value.reply)) if type(value) is Seen else value
+            self.size += _ENTRY_BYTES + weigh(key, value)
+        yield from held.release
 
 
-def pages(store: Store) -> Iterator[bytes]:
-    """The first page must be taken between two batches, and so must each later one."""
+def pages(store: Store, roster: Roster) -> Iterator[bytes | None]:
+    """Each `next` MUST come between two batches, and is short. It gives None if it did work but filled no page."""
     pager = _Pager()
     pager.page.head = store.ledger, store.progress
     pager.page.loads = store.loads
-    addresses, seen = list(store.cells), store.seen.copy()
+    addresses = roster.so_far()
     yield pager.turn()
     for address in addresses:
         cell = store.cells[address]
@@ -69,28 +94,48 @@ def pages(store: Store) -> Iterator[bytes]:
         pager.size += _ENTRY_BYTES + len(address) + len(cell.state or b"")
         if address in store.outdated:
             pager.page.outdated[address] = store.outdated[address]
-        for kept, copied in (store.timers, pager.page.timers), (store.notes, pager.page.notes):
-            if timers := kept.by_vertex.get(address):
-                copied += timers.values()
-                pager.size += sum(_ENTRY_BYTES + len(timer.message) for timer in timers.values())
-        if (extras := cell.extras) is not None:
-            edges = extras.edges.copy() if isinstance(extras.edges, Shelved) else extras.edges
-            groups = (
-                ("edges", edges.labels if edges else {}),
-                ("tables", extras.tables or {}),
-                ("memos", extras.memos or {}),
-            )
-            copies = [(field, name, entries.copy()) for field, group in groups for name, entries in group.items()]
-            for field, name, entries in copies:
-                yield from pager.spread(field, address, name, entries)
+        if cell.extras is not None or address in store.timers.by_vertex or address in store.notes.by_vertex:
+            for held in _hold(_collections(store, address, cell)):
+                yield from pager.spread(address, held)
         if pager.size > _PAGE_BYTES:
             yield pager.turn()
-    for (address, _), entry in seen.items():
-        pager.page.seen.append((address, entry.id, entry.until, bytes(entry.reply)))
-        pager.size += _ENTRY_BYTES + len(address) + len(entry.id) + len(entry.reply)
-        if pager.size > _PAGE_BYTES:
-            yield pager.turn()
+    for held in _hold([("seen", vars(store), "seen")]):
+        yield from pager.spread("", held)
     yield pager.turn()
+
+
+def _collections(store: Store, address: str, cell: Cell) -> Iterator[_Slot]:
+    for field, timers in ("timers", store.timers), ("notes", store.notes):
+        if address in timers.by_vertex:
+            yield field, timers.by_vertex, address
+    if (extras := cell.extras) is not None:
+        edges = extras.edges.copy() if isinstance(extras.edges, Shelved) else extras.edges
+        for field, holder in ("edges", edges and edges.labels), ("tables", extras.tables), ("memos", extras.memos):
+            if holder:
+                yield from ((field, holder, name) for name in holder)
+
+
+def _hold(slots: Iterable[_Slot]) -> list[_Held]:
+    """Fix these collections as they are now: by copies while that is quick, and then by turning writes aside."""
+    held, room = [], _COPIED_ENTRIES
+    for field, holder, name in slots:
+        entries = holder[name]
+        if len(entries) <= room and not isinstance(entries, Overlay):
+            room -= len(entries)
+            held.append(_Held(field, name, dict(entries)))
+        else:
+            holder[name] = overlay = Overlay(entries)
+            held.append(_Held(field, name, entries, _release(holder, name, overlay)))
+    return held
+
+
+def _release(holder: dict[str, Any], name: str, overlay: Overlay[Any, Any]) -> Iterator[None]:
+    """It also clears away the overlays beneath, of checkpoints that were given up."""
+    yield from overlay.merge()
+    if holder.get(name) is overlay:
+        holder[name] = overlay.base
+        if isinstance(overlay.base, Overlay):
+            yield from _release(holder, name, overlay.base)
 
 
 def load(store: Store, data: bytes) -> None:
@@ -105,10 +150,10 @@ def load(store: Store, data: bytes) -> None:
             store.set_state(address, cell, state)
         if store.definition.shapes:
             store.note_shape(address, cell, page.outdated.get(address, store.ledger.shapes.get(behavior, 0)))
-    for timer in page.timers:
-        store.timers.set(timer)
-    for note in page.notes:
-        store.notes.set(note)
+    for timers, shares in (store.timers, page.timers), (store.notes, page.notes):
+        for _, _, named in shares:
+            for timer in named.values():
+                timers.set(timer)
     for address, name, memo in page.memos:
         store.memo_of(store.cells[address], name).update(memo)
     for address, label, edges in page.edges:
@@ -116,5 +161,6 @@ def load(store: Store, data: bytes) -> None:
         store.edges_of(store.cells[address]).extend(store.shared(label), shared)
     for address, name, entries in page.tables:
         store.table_of(store.cells[address], name).update(entries)
-    for address, id, until, reply in page.seen:
-        store.remember(address, Seen(id, until, msgspec.Raw(reply)))
+    for _, _, seen in page.seen:
+        for (address, id), (until, reply) in seen.items():
+            store.remember(address, Seen(id, until, msgspec.Raw(reply)))

@@ -12,6 +12,7 @@ from chronograph.engine.inbox import Inbox
 from chronograph.engine.ingress import Ingress
 from chronograph.engine.migrating import Migrations
 from chronograph.engine.results import Results
+from chronograph.engine.roster import Roster
 from chronograph.engine.rounds import Rounds
 from chronograph.engine.stepper import Stepper
 from chronograph.engine.store import Store
@@ -57,6 +58,7 @@ class Shard:
         self.inbox = Inbox(store.ledger)
         self.calls = Calls(store)
         self.draft = Draft()
+        self.roster = Roster(store.cells)
         self.rounds = Rounds(self)
         self.screen: Screen | None = None
         self._neighbors = neighbors

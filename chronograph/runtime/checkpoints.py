@@ -11,6 +11,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 import msgspec
 
 from chronograph.engine import image
+from chronograph.engine.roster import Roster
 from chronograph.engine.store import Store
 from chronograph.log.reading import last, scan
 from chronograph.log.stored import StoredGraph
@@ -25,6 +26,7 @@ LOGGED_MIN = 32 * MIB
 """A shorter log is read in a fraction of a second, so it needs no checkpoint."""
 
 MANIFEST = b"manifest"
+_TRIM_PAGES = 8
 _logger = logging.getLogger("chronograph")
 
 
@@ -49,23 +51,29 @@ def is_due(replica: Replica) -> bool:
     return replica.logged > max(LOGGED_MIN, 2 * replica.checkpoint_bytes)
 
 
-def write(graph: StoredGraph, replica: Replica, await_commit: Callable[[], None]) -> Iterator[None]:
+def write(graph: StoredGraph, replica: Replica, roster: Roster, await_commit: Callable[[], None]) -> Iterator[None]:
     """Write a checkpoint, a page at each `next`. Batches may run in between."""
     topic, shard = place = graph.topics.checkpoints, replica.store.shard
     await_commit()
     manifest = Manifest(FORMAT, graph.uuid, uuid.uuid4().hex, replica.offset)
     replica.logged = 0
-    for page in image.pages(replica.store):
-        offsets = graph.log.write(parts.split(topic, shard, page, manifest.id.encode()))
-        if manifest.start < 0:
-            manifest.start = offsets[0]
-        manifest.end = offsets[-1] + 1
-        manifest.size += len(page)
-        manifest.checksum = zlib.crc32(page, manifest.checksum)
+    for page in image.pages(replica.store, roster):
+        if page is not None:
+            offsets = graph.log.write(parts.split(topic, shard, page, manifest.id.encode()))
+            if manifest.start < 0:
+                manifest.start = offsets[0]
+            manifest.end = offsets[-1] + 1
+            manifest.size += len(page)
+            manifest.checksum = zlib.crc32(page, manifest.checksum)
         yield
     await_commit()  # The pages may hold steps of the latest batch.
     graph.log.write([Outgoing(topic, shard, seal(manifest), MANIFEST)])
     replica.checkpoint_bytes = manifest.size
+    # The embedded log deletes on the spot, which takes long for a large checkpoint. A broker does so at its leisure.
+    oldest = graph.log.bounds([place])[place].start if graph.log.embedded else manifest.start
+    for offset in range(oldest + _TRIM_PAGES, manifest.start, _TRIM_PAGES):
+        graph.log.trim(place, offset)
+        yield
     graph.log.trim(place, manifest.start)
 
 

@@ -181,7 +181,8 @@ class Tenure:
             due = next(filter(checkpoints.is_due, self._replicas.values()), None)
             if due is None:
                 return False
-            self._checkpoint = checkpoints.write(self._graph, due, self.await_commit)
+            roster = self._engine.shards[due.store.shard].roster
+            self._checkpoint = checkpoints.write(self._graph, due, roster, self.await_commit)
         ticks = self._host.clock.ticks
         until = ticks() + INTAKE_SECONDS / 4
         try:
