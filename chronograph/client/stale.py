@@ -13,7 +13,7 @@ from chronograph.client.status import Survey
 from chronograph.history.present import present
 from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue, NeedsCode, Timeout
-from chronograph.wire.replies import EpochAnswer, EpochQuestion
+from chronograph.wire.replies import NOT_ORDERED, EpochAnswer, EpochQuestion
 
 _TRIES = 4
 _POLL_SECONDS = 0.005
@@ -25,7 +25,7 @@ def read_as_of_epoch(
 ) -> list[Any]:
     """Each shard answers for the last epoch that it knows to be complete. If they differ, all are told the latest."""
     if definition is not None and not definition.ordered:
-        raise InvalidValue("consistency= needs epochs that do not overlap; define the graph with ordered=True")
+        raise InvalidValue(NOT_ORDERED)
     least = session.replies.epoch
     with suppress(NeedsCode):
         for _ in range(_TRIES if addresses and session.waiter.served() else 0):
@@ -41,14 +41,18 @@ def read_as_of_epoch(
                     for address, live in zip(share, answer.vertices or (), strict=True)
                 }
                 return [found[address] for address in addresses]
-    return _from_history(session, addresses, least)
+    return _from_history(session, addresses, least, timeout)
 
 
-def _from_history(session: Session, addresses: Sequence[str], least: int) -> list[Any]:
+def _from_history(session: Session, addresses: Sequence[str], least: int, timeout: float | None) -> list[Any]:
     """With no worker, for very large vertices, and until an epoch ends after a restore."""
-    deadline = time.monotonic() + session.graph.log.timeout
-    while (ended := Survey(session.graph).ledgers[0].ended)[0] < least:
+    deadline = time.monotonic() + (session.graph.log.timeout if timeout is None else timeout)
+    while (ledger := Survey(session.graph).ledgers[0]).ended[0] < least:
         if time.monotonic() > deadline:
             raise Timeout(f"the end of the epoch {least} did not show in {session.graph.topics.events}")
         time.sleep(_POLL_SECONDS)
-    return session.archive.after(ended[1]).states(addresses) if any(ended[1]) else [None] * len(addresses)
+    if ledger.blocks and not ledger.ordered:
+        raise InvalidValue(NOT_ORDERED)
+    epoch, steps = ledger.ended
+    session.replies.epoch = max(session.replies.epoch, epoch)  # No later answer may be older.
+    return session.archive.after(steps).states(addresses) if any(steps) else [None] * len(addresses)

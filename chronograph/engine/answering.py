@@ -1,10 +1,11 @@
 """Answers `get`, from a shard's memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import msgspec
 
+from chronograph.engine.before import Shown, show
 from chronograph.engine.builtins import read_body
 from chronograph.engine.store import Cell
 from chronograph.model import values
@@ -12,7 +13,7 @@ from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import MIB
 from chronograph.wire.commands import REPLY, json_error
 from chronograph.wire.records import Record, header
-from chronograph.wire.replies import EpochAnswer, EpochQuestion, Live
+from chronograph.wire.replies import NOT_ORDERED, EpochAnswer, EpochQuestion, Live
 from chronograph.wire.stamps import epoch_of
 
 if TYPE_CHECKING:
@@ -26,42 +27,40 @@ def answer_request(shard: "Shard", request: Record) -> None:
     token, body = header(request, REPLY), request.value() or b""
     if token and not json_error(body) and not shard.migrations.ready:
         try:
-            answer, error = (
-                _as_of_epoch(shard, body) if body[:1] == b"{" else answer_get(shard.store.cells.get, body),
-                None,
-            )
+            answer = _as_of_epoch(shard, body) if body[:1] == b"{" else answer_get(shard.store.cells.get, body)
+            error = None
         except InvalidValue as invalid:
             answer, error = b"null", str(invalid)
         shard.draft.replies.append((token.decode(errors="replace"), answer, error))
 
 
 def answer_get(find: Callable[[str], Cell | None], body: bytes) -> bytes:
-    return values.encode(_vertices(find, read_body(body, list[str], "get")))
+    return values.encode(_vertices(show(find(address)) for address in read_body(body, list[str], "get")))
 
 
 def _as_of_epoch(shard: "Shard", body: bytes) -> bytes:
     question, before = read_body(body, EpochQuestion, "get"), shard.before
     if before is None:
-        raise InvalidValue("consistency= needs epochs that do not overlap; define the graph with ordered=True")
+        raise InvalidValue(NOT_ORDERED)
     epoch = max(question.least, epoch_of(shard.ledger.frontier) - 1)
-    found = _vertices(lambda address: before.cell(address, epoch), question.addresses) if before.knows(epoch) else None
+    found = _vertices(before.vertex(address, epoch) for address in question.addresses) if before.knows(epoch) else None
     return values.encode(EpochAnswer(epoch, found))
 
 
-def _vertices(find: Callable[[str], Cell | None], addresses: list[str]) -> list[Live | None] | None:
+def _vertices(vertices: Iterable[Shown | None]) -> list[Live | None] | None:
     """None if the client had better read them from the log."""
     answer: list[Live | None] = []
     size = 0
-    for cell in map(find, addresses):
-        if cell is None or cell.state is None:
+    for vertex in vertices:
+        if vertex is None:
             answer.append(None)
             continue
-        live = Live(cell.behavior.name, msgspec.Raw(cell.state))
-        size += len(cell.state) + 256
-        for name, table in ((cell.extras and cell.extras.tables) or {}).items():
+        live = Live(vertex.behavior, msgspec.Raw(vertex.state))
+        size += len(vertex.state) + 256
+        for name, table in vertex.tables.items():
             live.tables[name] = entries = {}
             size += 6 * len(name) + 8
-            for key, value in table.items():
+            for key, value in table:
                 entries[key] = msgspec.Raw(value)
                 size += 6 * len(key) + len(value) + 4
                 if size > _ANSWER_BYTES:

@@ -7,6 +7,7 @@ from msgspec import Raw
 
 COMPLETION: Final = b"epoch"
 """The key of a `Completion`. A `Reply`'s key is the token that its request brought."""
+NOT_ORDERED: Final = "consistency= needs epochs that do not overlap; define the graph with ordered=True"
 
 
 class Reply(msgspec.Struct, omit_defaults=True):
