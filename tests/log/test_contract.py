@@ -110,6 +110,32 @@ def test_wait_ends_when_either_reader_has_a_record(log, graph):
         assert not quiet.take(10)
 
 
+@pytest.mark.parametrize("taken_before", [0, 3])
+def test_a_held_partition_waits_and_then_goes_on_where_it_was(log, graph, taken_before):
+    held, free = graph.places(graph.topics.commands)
+    written = [b"%d" % number for number in range(10)]
+
+    def take(count):
+        taken = []
+        eventually(lambda: taken.extend(reader.take(count - len(taken), 0.05)) or len(taken) == count)
+        return [record.value() for record in taken]
+
+    for value in written[:6]:
+        log.write([Outgoing(*held, value)])
+    with closing(log.reader({held: 0, free: 0})) as reader:
+        first = take(taken_before) if taken_before else []
+        reader.hold([held])
+        log.write([*(Outgoing(*held, value) for value in written[6:]), Outgoing(*free, b"free")])
+        assert take(1) == [b"free"]
+        reader.hold([held])
+        log.wait([reader], 0.05)
+        assert not reader.take(10, 0.05)
+        assert reader.position(held) == taken_before
+        reader.hold([])
+        assert first + take(10 - taken_before) == written
+        assert not reader.take(10, 0.05)
+
+
 def test_reading_what_was_trimmed_names_the_range(log, graph):
     place = graph.topics.commands, 0
     for number in range(5):

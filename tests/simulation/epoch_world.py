@@ -47,6 +47,8 @@ class EpochWorld(World):
         with (
             patch("chronograph.runtime.closer.MARKER_SECONDS", self.rng.choice((0.002, 0.05))),
             patch("chronograph.engine.engine._WAITING_TURNS_MAX", self.rng.choice((0, 2, 64))),
+            patch("chronograph.engine.image._COPIED_ENTRIES", self.rng.choice((0, 3, 20_000))),
+            patch("chronograph.engine.overlay._MERGE_ENTRIES", 1),
         ):
             return super().run()
 
