@@ -23,6 +23,7 @@ from chronograph.model.errors import (
 from chronograph.model.outside import Call, CallFailed, Record, Source
 from chronograph.model.types import Link, Message, Put, Remove, State, Unlink
 from chronograph.model.vertex import Edge, Vertex
+from chronograph.programs.fields import Partial, Partitioned, everywhere
 
 if TYPE_CHECKING:
     from chronograph import algorithms
@@ -54,6 +55,8 @@ __all__ = [
     "NeedsCode",
     "NoRetry",
     "NotFound",
+    "Partial",
+    "Partitioned",
     "Put",
     "Record",
     "Remove",
@@ -68,4 +71,5 @@ __all__ = [
     "Vertex",
     "algorithms",
     "connect",
+    "everywhere",
 ]

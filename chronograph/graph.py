@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from chronograph.log import urls
 from chronograph.model.times import Time, duration_micros
+from chronograph.programs.registry import Imperative
 from chronograph.triggers.registry import Reactive
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from chronograph.log.stored import StoredGraph
 
 
-class Graph(Reactive):
+class Graph(Reactive, Imperative):
     """A named graph and its behaviours."""
 
     def __repr__(self) -> str:

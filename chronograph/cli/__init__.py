@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from chronograph.cli import demo, load, operate, past, query, serve, write
+from chronograph.cli import demo, explain, load, operate, past, query, serve, write
 from chronograph.model.errors import ChronographError
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ for _command in (demo.demo, serve.kafka, write.send, write.ask, query.get, query
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(serve.worker)
 for _module in (load, past):
     app.add_typer(_module.app)
-for _operation in (operate.status, operate.dead_letters, operate.topics):
+for _operation in (operate.status, operate.dead_letters, operate.topics, explain.explain):
     app.command()(_operation)
 
 

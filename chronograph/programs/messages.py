@@ -1,0 +1,52 @@
+"""What the vertices of a program send each other."""
+
+from typing import Any
+
+import msgspec
+
+from chronograph.model import values
+from chronograph.model.errors import InvalidValue
+from chronograph.model.limits import SHALLOW_BYTES
+
+
+class Frame(msgspec.Struct, array_like=True):
+    """A method that is under way."""
+
+    method: str
+    version: str
+    block: int
+    variables: dict[str, Any]
+
+
+class Hop(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """A new call, the frames of one that goes on, or one instance's result for `cg.everywhere`."""
+
+    call: str | None = None
+    args: list[Any] = []
+    kwargs: dict[str, Any] = {}
+    frames: list[Frame] = []
+    """The innermost is last."""
+    results: list[Any] | None = None
+    """What `cg.everywhere` returns to the innermost frame."""
+    result: Any = None
+    gather: str | None = None
+    """Set on each part of an `everywhere` on its way to where they meet: the frames that wait, and the results."""
+    token: str | None = None
+    """That of the client that waits."""
+    home: str | None = None
+    """The call's partial instance."""
+    join: tuple[str, str] | None = None
+    """In a branch of `everywhere`: the address and the `gather` for its result."""
+    lenders: list[str] = []
+    """In such a branch: the vertices of whose state the waiting frames hold copies."""
+
+
+read_hop = msgspec.json.Decoder(Hop).decode
+
+
+def dump(node: Any, what: str) -> bytes:
+    try:
+        data = values.encode(node)
+    except values.CODEC_ERRORS as error:
+        raise InvalidValue(f"{what} cannot be written as JSON: {error}") from None
+    return values.check_json(data, what) if len(data) > SHALLOW_BYTES else data

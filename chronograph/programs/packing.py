@@ -1,0 +1,158 @@
+"""Python values as JSON that keeps their types, and keeps two names for one object as two names for one object.
+
+Mutable objects are numbered as they are finished, on both sides, and `{"$same": number}` repeats one. An object that is
+part of some vertex's state travels as `{"$of": [address, field, copy]}`: a loan, which may be read and not changed.
+"""
+
+import math
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from chronograph.model.errors import InvalidValue
+from chronograph.programs import forms
+
+ATOMS = frozenset({type(None), bool, int, str})
+_NUMBERS = frozenset({bool, int, float})
+
+
+class Loan(NamedTuple):
+    address: str
+    field: str | None
+    """Set if the object is the field's whole value."""
+
+
+class Packer:
+    """Packs values that go together: one message's, or one vertex's."""
+
+    def __init__(self, classes: Mapping[str, Any], loans: Mapping[int, Loan] | None = None) -> None:
+        self.seen: dict[int, tuple[int, Any]] = {}
+        """By identity: the number, and the object, which is kept so that no other gets its identity."""
+        self.lenders: set[str] = set()
+        self._classes = classes
+        self._loans = loans
+        self._in_loan = False
+        self._buffers: dict[int, list[Any]] = {}
+
+    def named(self, what: str, value: Any) -> Any:
+        """`what` starts the error, if there is one."""
+        try:
+            return self.pack(value)
+        except (InvalidValue, RecursionError) as error:
+            raise explained(what, error) from None
+
+    def pack(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in ATOMS or (kind is float and math.isfinite(value)):
+            return value
+        if (identity := id(value)) in self.seen:
+            return self._again(identity)
+        if self._loans and not self._in_loan and (loan := self._loans.get(identity)):
+            return self._lend(loan, value)
+        if kind is list:
+            node = self.each(value)
+        elif kind is dict:
+            node = self._dict(value)
+        elif form := forms.FORMS.get(kind):
+            node = {f"${form.name}": self.each(form.parts(value))}
+            if not form.mutable:
+                return node
+        else:
+            return self._other(value)
+        self.seen[identity] = len(self.seen), value
+        return node
+
+    def each(self, values: Collection[Any]) -> Any:
+        """The same collection, if its values are plain JSON already."""
+        kinds = set(map(type, values))
+        if kinds <= ATOMS or (kinds <= _NUMBERS and _finite(values)):
+            return values
+        return list(map(self.pack, values))
+
+    def _dict(self, value: dict[Any, Any]) -> Any:
+        keys = set(map(type, value))
+        if keys == {int} or (keys <= {str} and (len(value) != 1 or not next(iter(value)).startswith("$"))):
+            packed = self.each(values := value.values())
+            node = value if packed is values else dict(zip(value, packed, strict=True))
+            return {"$int keys": node} if int in keys else node
+        return {"$dict": [self.each(list(value)), self.each(list(value.values()))]}
+
+    def _again(self, identity: int) -> Any:
+        return {"$same": self.seen[identity][0]}
+
+    def _lend(self, loan: Loan, value: Any) -> Any:
+        self._in_loan = True
+        node = self.pack(value)
+        self._in_loan = False
+        self.lenders.add(loan.address)
+        return {"$of": [*loan, node]}
+
+    def _other(self, value: Any) -> Any:
+        kind, numpy = type(value), sys.modules.get("numpy")
+        if numpy and isinstance(value, numpy.generic):
+            return {"$scalar": forms.array_parts(numpy.asarray(value))}
+        if numpy and kind is numpy.ndarray:
+            return self._array(value)
+        form = forms.ITERATOR if isinstance(value, Iterator) else forms.record_form(kind)
+        if form is None:
+            raise InvalidValue(
+                f"holds a {kind.__name__}, which cannot be written down; use built-in types or a dataclass"
+            )
+        if form is not forms.ITERATOR and self._classes.get(kind.__name__) is not kind:
+            raise InvalidValue(
+                f"holds a {kind.__name__}; define or import that name at the top of the program's module"
+            )
+        node = {f"${form.name}": self.each(form.parts(value))}
+        if form.mutable:
+            self.seen[id(value)] = len(self.seen), value
+        return node
+
+    def _array(self, array: Any) -> Any:
+        """Views of one buffer arrive as separate arrays, so they arrive read-only."""
+        buffer = id(owner_of(array))
+        if self._loans and not self._in_loan and (loan := self._loans.get(buffer)):
+            return self._lend(Loan(loan.address, None), array)
+        parts = [*forms.array_parts(array), True]
+        if (first := self._buffers.setdefault(buffer, parts)) is not parts:
+            first[-1] = parts[-1] = False
+        self.seen[id(array)] = len(self.seen), array
+        return {"$array": parts}
+
+
+class Keeper(Packer):
+    """Packs state. Each entry rests by itself, so two of them cannot be one object."""
+
+    def claim(self, value: Any) -> None:
+        if id(value) in self.seen or id(value) in (self._loans or ()):
+            self._again(0)
+        self.seen[id(value)] = 0, value
+
+    def _again(self, identity: int) -> Any:
+        raise InvalidValue("would hold an object that is also elsewhere in the state; store a copy.deepcopy of it")
+
+    def _lend(self, loan: Loan, value: Any) -> Any:
+        self._again(0)
+
+    def _other(self, value: Any) -> Any:
+        node = super()._other(value)
+        self._buffers.clear()
+        if "$array" in node:
+            self.seen.setdefault(id(owner_of(value)), (0, value))
+        return node
+
+
+def explained(what: str, error: Exception) -> InvalidValue:
+    return InvalidValue(
+        f"{what} {error if isinstance(error, InvalidValue) else 'contains itself, or is nested too deep'}"
+    )
+
+
+def owner_of(array: Any) -> Any:
+    return array if array.base is None else array.base
+
+
+def _finite(numbers: Collection[float]) -> bool:
+    try:
+        return math.isfinite(sum(numbers))
+    except OverflowError:
+        return False
