@@ -20,7 +20,7 @@ _HELD = "_cg_variables"
 
 class Resumable:
     def __init__(self, method: Method, kinds: dict[str, str]) -> None:
-        self.name = method.name
+        self.name, self.title = method.name, method.title
         self.translation = translation = Translation(method)
         aliases.check(translation)
         self.cuts = {cut.next: cut for cut in translation.cuts}
@@ -80,9 +80,9 @@ def _leaving(cut: Cut, kinds: dict[str, str]) -> list[ast.stmt]:
 def _first_key(translation: Translation, parameters: list[str]) -> tuple[str, Callable[..., Any]] | None:
     """Only a key that takes no call to compute: the client runs this, and a wrong guess just costs a step."""
     method, first = translation.method, translation.cuts[0]
-    if first.sort != "key":
+    if first.sort != "key" or not isinstance(first.node, ast.Subscript):
         return None
-    key = copy.deepcopy(first.node.slice)  # type: ignore[attr-defined]
+    key = copy.deepcopy(first.node.slice)
     body = code("return x", key, x=key)
     needed = syntax.used(key) & translation.variables
     for statement in reversed([each for each in method.tree.body if each.end_lineno < first.node.lineno]):

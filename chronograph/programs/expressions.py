@@ -49,11 +49,12 @@ def slots(node: ast.AST) -> Iterator[Slot]:
                 yield Slot(each, "value") if isinstance(each, ast.keyword) else Slot(part, index)
 
 
-def _receiver(node: ast.AST) -> ast.expr | None:
+def _is_on(root: ast.expr, node: ast.AST) -> bool:
+    """Whether the node indexes the root itself, or calls one of its methods."""
     match node:
         case ast.Subscript(value) | ast.Call(ast.Attribute(value)):
-            return value
-    return None
+            return value is root
+    return False
 
 
 class Expressions:
@@ -65,7 +66,14 @@ class Expressions:
         self.temporaries: dict[str, str] = {}
         """The variables that the translation adds, and what the source calls their values."""
         self.cuts: list[Cut] = []
-        self._unsteady = {each.target.id for each in ast.walk(method.tree) if isinstance(each, ast.NamedExpr)}
+        self._unsteady: set[str] = set()
+        """The variables that may be assigned in the middle of an expression."""
+        for node in ast.walk(method.tree):
+            match node:
+                case ast.NamedExpr(ast.Name(id=name)):
+                    self._unsteady.add(name)
+                case ast.Nonlocal(names):
+                    self._unsteady.update(names)
 
     def emit(self, *statements: ast.stmt) -> None:
         self.blocks[self.current].body += statements
@@ -188,7 +196,7 @@ class Expressions:
         own = node.target if isinstance(node, ast.AugAssign) else node
         trees = [(method, node), *((callee, callee.tree) for callee in method.callees(*operands))]
         # If no part of the state is taken out beforehand, it only matters which object the state is.
-        whole = _receiver(node) is root
+        whole = _is_on(root, node)
         return any(
             change is not own and (not whole or where.keyed(change) or where.member(change))
             for where, tree in trees
@@ -200,13 +208,12 @@ class Expressions:
         root, operands = self.path(node)
         if root is None:
             return None
-        holder = Slot([node], 0)
-        top = holder.holder
+        holder = Slot(top := [node], 0)
         while holder.get() is not root:
             holder = next(slots(holder.get()))
         if self.method.reach(*(values := [slot.get() for slot in operands])):
             if self.method.member(root) not in self.method.source.methods and self.interferes(root, node, values):
-                if _receiver(node) is not root:
+                if not _is_on(root, node):
                     return None
                 self.pin(root, [])  # Take the object along, and come back with it.
                 holder.put(self.kept(copy.deepcopy(root)))
@@ -285,7 +292,8 @@ class Expressions:
                 each.arg = own.get(each.arg, each.arg)
         starts = {ast.ListComp: "[]", ast.SetComp: "{*()}", ast.DictComp: "{}"}
         self.store(result, expression(starts.get(type(node), str(test == "all")), node))
-        end, loops = self.new_block(), []
+        end = self.new_block()
+        loops: list[int] = []
         for generator in node.generators:
             loops.append(self.begin_loop(generator.target, generator.iter, loops[-1] if loops else end))
             for condition in generator.ifs:

@@ -15,6 +15,9 @@ from chronograph.programs import forms
 ATOMS = frozenset({type(None), bool, int, str})
 _NUMBERS = frozenset({bool, int, float})
 
+Drained = dict[int, tuple[Iterator[Any], list[Any]]]
+"""By identity, the iterators that were read to their end, and what they gave."""
+
 
 class Loan(NamedTuple):
     address: str
@@ -25,12 +28,15 @@ class Loan(NamedTuple):
 class Packer:
     """Packs values that go together: one message's, or one vertex's."""
 
-    def __init__(self, classes: Mapping[str, Any], loans: Mapping[int, Loan] | None = None) -> None:
+    def __init__(
+        self, classes: Mapping[str, Any], loans: Mapping[int, Loan] | None = None, drained: Drained | None = None
+    ) -> None:
         self.seen: dict[int, tuple[int, Any]] = {}
         """By identity: the number, and the object, which is kept so that no other gets its identity."""
         self.lenders: set[str] = set()
         self._classes = classes
         self._loans = loans
+        self._drained = {} if drained is None else drained
         self._in_loan = False
         self._buffers: dict[int, list[Any]] = {}
 
@@ -102,10 +108,15 @@ class Packer:
             raise InvalidValue(
                 f"holds a {kind.__name__}; define or import that name at the top of the program's module"
             )
-        node = {f"${form.name}": self.each(form.parts(value))}
+        node = {f"${form.name}": self.each(self._drain(value) if form is forms.ITERATOR else form.parts(value))}
         if form.mutable:
             self.seen[id(value)] = len(self.seen), value
         return node
+
+    def _drain(self, iterator: Iterator[Any]) -> list[Any]:
+        if id(iterator) not in self._drained:
+            self._drained[id(iterator)] = iterator, forms.ITERATOR.parts(iterator)
+        return self._drained[id(iterator)][1]
 
     def _array(self, array: Any) -> Any:
         """Views of one buffer arrive as separate arrays, so they arrive read-only."""
@@ -132,6 +143,9 @@ class Keeper(Packer):
 
     def _lend(self, loan: Loan, value: Any) -> Any:
         self._again(0)
+
+    def _drain(self, iterator: Iterator[Any]) -> list[Any]:
+        raise InvalidValue(f"holds a {type(iterator).__name__}; store a list")
 
     def _other(self, value: Any) -> Any:
         node = super()._other(value)

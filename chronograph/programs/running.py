@@ -13,7 +13,7 @@ from chronograph.programs.emit import Resumable
 from chronograph.programs.fields import SITE
 from chronograph.programs.flow import Cut
 from chronograph.programs.messages import Frame, Hop, dump, read_hop
-from chronograph.programs.packing import ATOMS, Packer
+from chronograph.programs.packing import ATOMS, Drained, Packer, explained
 from chronograph.programs.program import Program
 from chronograph.programs.site import Leaving, Site
 from chronograph.programs.unpacking import Unpacker
@@ -92,9 +92,9 @@ def _resume(program: Program, site: Site, hop: Hop) -> Stack:
         method = program.resumable.get(frame.method)
         if method is None or method.version != frame.version:
             raise InvalidValue(
-                f"{program.cls.__name__}.{frame.method} has changed since this call began, so the call cannot go on. Its "
-                "earlier steps stand. Send this dead letter again under the old code, or discard it; and settle before "
-                "changing a method"
+                f"{program.cls.__name__}.{frame.method} has changed since this call began, so the call cannot go on. "
+                "Its earlier steps stand. Send this dead letter again under the old code, or discard it; "
+                "and settle before changing a method"
             )
         variables = dict(zip(frame.variables, unpacker.each(frame.variables.values()), strict=True))
         stack.append((method, frame.block, variables))
@@ -104,44 +104,45 @@ def _resume(program: Program, site: Site, hop: Hop) -> Stack:
 
 
 def _leave(program: Program, site: Site, v: LiveVertex, hop: Hop, stack: Stack, cut: Cut, to: Any) -> None:
-    moving = [
-        (method, variables, name)
-        for method, _, variables in stack
-        for name, value in variables.items()
-        if type(value) not in ATOMS
-    ]
-    for _, variables, name in moving:
-        variables[name] = site.real(variables[name])
-    packer = site.packer(site.save(hop.lenders))
-    for method, variables, name in moving:
-        what = f"`{method.translation.temporaries.get(name, name)}` must travel from {_place(program, stack)}, but"
-        variables[name] = packer.named(what, variables[name])
-    frames = [Frame(method.name, method.version, block, variables) for method, block, variables in stack]
+    what = f"what travels from line {cut.node.lineno} of {stack[-1][0].title}"
+    # Packing reads generators to their end, which runs the user's code. So that comes before the state is saved.
+    branch = program.call(cut.name, *to) if cut.sort == "everywhere" else None
+    drained: Drained = {}
+    frames, packer = _save_and_pack(site, hop, stack, drained, what)
+    if drained:
+        site.unsave()
+        frames, packer = _save_and_pack(site, hop, stack, drained, what)
     onward = Hop(frames=frames, token=hop.token, home=site.home, join=hop.join, lenders=hop.lenders)
-    what = f"what travels from {_place(program, stack)}"
-    if cut.sort != "everywhere":
+    if branch is None:
         check_address(to)
         v._post([to], dump(onward, what), None)
         return
     home, onward.gather = site.instance(), f"{v.version} {v.id}"
-    branch = program.call(cut.name, *to)
-    branch.token, branch.join, branch.lenders = (
-        hop.token,
-        (home, onward.gather),
-        sorted({*hop.lenders, *packer.lenders}),
-    )
+    branch.token, branch.join = hop.token, (home, onward.gather)
+    branch.lenders = sorted({*hop.lenders, *packer.lenders})
     waiting, sent = dump(onward, what), dump(branch, what)
     v._post([home], waiting, None)
     v._post(program.instances(v._partitions), sent, None)
 
 
-def _place(program: Program, stack: Stack) -> str:
-    method, block, _ = stack[-1]
-    return f"line {method.cuts[block].node.lineno} of {method.translation.method.title}"
+def _save_and_pack(site: Site, hop: Hop, stack: Stack, drained: Drained, what: str) -> tuple[list[Frame], Packer]:
+    frames, objects = [], []
+    for method, block, variables in stack:
+        frames.append(Frame(method.name, method.version, block, packed := variables.copy()))
+        for name, value in variables.items():
+            if type(value) not in ATOMS:
+                objects.append((method, packed, name, site.real(value)))
+    packer = site.packer(site.save(hop.lenders), drained)
+    for method, packed, name, value in objects:
+        try:
+            packed[name] = packer.pack(value)
+        except (InvalidValue, RecursionError) as error:
+            raise explained(f"`{method.translation.temporaries.get(name, name)}`, in {what},", error) from None
+    return frames, packer
 
 
 def _finish(program: Program, site: Site, v: LiveVertex, hop: Hop, result: Any) -> None:
-    if hop.join is not None or hop.token is not None:
+    if hop.join is not None or hop.token is not None:  # A submitted call's result goes nowhere.
         result = Packer(program.classes).named("the result", result)
     site.save(hop.lenders)
     if hop.join is not None:
@@ -164,12 +165,12 @@ def _gather(program: Program, v: LiveVertex, hop: Hop, gather: str) -> None:
         results = [parts[instance].result for instance in program.instances(v._partitions)]
         return replace(parts[_WAITING], gather=None, results=results)
 
-    state = dict(v.state)
+    site = Site(v, program, None, None)
     try:
-        _run(program, Site(v, program, None, None), v, joined())
+        _run(program, site, v, joined())
     except Exception as error:
         # To fail here would leave the parts waiting for ever. So the call fails in a step of its own.
-        v.state, v._more().tables = state, {}
+        site.unsave()
         try:
             v._post([v.id], dump(joined(), "the results"), None)
         except InvalidValue:

@@ -8,7 +8,7 @@ from chronograph.engine.vertex import LiveVertex
 from chronograph.model import values
 from chronograph.model.errors import InvalidValue
 from chronograph.programs.keys import key_text
-from chronograph.programs.packing import ATOMS, Keeper, Loan, Packer, explained
+from chronograph.programs.packing import ATOMS, Drained, Keeper, Loan, Packer, explained
 from chronograph.programs.stored import Stored, stored_class
 from chronograph.programs.unpacking import Unpacker
 from chronograph.wire.records import partition_of
@@ -50,6 +50,8 @@ class Site:
         """The call's partial instance, once it has needed one."""
         self.arrived: Unpacker | None = None
         self._v = v
+        self._state = v.state
+        """As the step found it."""
         self._program = program
         self._values: dict[str, Any] = {}
         self._deleted = False
@@ -80,9 +82,11 @@ class Site:
         if field.table:
             value = stored_class(field)(field, self._table(name) or {}, self._program.classes)
         elif (slot := self._slot(name)) not in state:
+            if (extras := self._v._cell.extras) and slot in (extras.tables or ()):
+                raise self._redeclared(name)
             value = field.start()
         elif type(value := state[slot]) not in ATOMS:  # The state's own node stays as it is, to compare with.
-            value = Unpacker(self._program.classes).unpack(values.decode(values.encode(value)))
+            value = Unpacker(self._program.classes).read(values.encode(value))
         self._values[name] = value
         return value
 
@@ -117,8 +121,11 @@ class Site:
     def _table(self, name: str) -> dict[str, bytes] | None:
         extras, slot = self._v._cell.extras, self._slot(name)
         if slot in self._v.state:
-            raise InvalidValue(f"self.{name} was not a collection when {self.address} was written; remove that vertex")
+            raise self._redeclared(name)
         return extras.tables.get(slot) if extras and extras.tables else None
+
+    def _redeclared(self, name: str) -> InvalidValue:
+        return InvalidValue(f"self.{name} had another type when {self.address} was written; give the field a new name")
 
     def unpacker(self) -> Unpacker:
         self.arrived = Unpacker(self._program.classes, self._returned)
@@ -138,7 +145,7 @@ class Site:
                 f"a variable that refers into the state of {loan.address} was changed after the method had moved on, "
                 "where it is a copy; change it before moving on, or reach the state anew"
             )
-        keeper = Keeper(self._program.classes, arrived and arrived.loans)
+        keeper = Keeper(self._program.classes, arrived.loans if arrived else None)
         changed = False
         for name, value in self._values.items():
             try:
@@ -156,6 +163,10 @@ class Site:
             v.remove()
         return keeper
 
+    def unsave(self) -> None:
+        effects = self._v._more()
+        self._v.state, effects.tables, effects.inert, effects.removed = self._state, {}, False, False
+
     def _save(self, name: str, value: Any, keeper: Keeper) -> bool:
         slot, state = self._slot(name), self._v.state
         if isinstance(value, Stored):
@@ -167,7 +178,7 @@ class Site:
         data = values.encode(node)
         if data == values.encode(state[slot]) if slot in state else data == self._start(name):
             return False
-        state[slot] = node if type(node) in ATOMS else values.decode(data)
+        self._v.state = state | {slot: node if type(node) in ATOMS else values.decode(data)}
         return True
 
     def _start(self, name: str) -> bytes:
@@ -179,7 +190,7 @@ class Site:
             return not value
         return VALUE not in state or values.encode(state[VALUE]) == self._start(name)
 
-    def packer(self, keeper: Keeper) -> Packer:
+    def packer(self, keeper: Keeper, drained: Drained) -> Packer:
         """For the variables that leave: it knows which objects belong to state, here or elsewhere."""
         loans = self.arrived.loans if self.arrived else {}
         if keeper.seen:
@@ -187,4 +198,4 @@ class Site:
             for name, value in self._values.items():
                 if id(whole := value._held if isinstance(value, Stored) else value) in keeper.seen:
                     loans[id(whole)] = Loan(self.address, name)
-        return Packer(self._program.classes, loans)
+        return Packer(self._program.classes, loans, drained)

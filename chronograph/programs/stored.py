@@ -42,7 +42,7 @@ class Stored:
         return self._held.keys(), self._held.values()
 
     def _hold(self, key: Any, data: bytes) -> None:
-        self._held[key] = self._unpacker.unpack(values.decode(data))
+        self._held[key] = self._unpacker.read(data)
 
     def _collection(self, entries: dict[Any, Any]) -> Any:
         dict.update(whole := self._field.start(), entries)

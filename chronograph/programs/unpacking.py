@@ -5,11 +5,17 @@ from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+import msgspec
+
+from chronograph.model import values
 from chronograph.model.errors import InvalidValue
 from chronograph.programs import forms
 from chronograph.programs.packing import Loan
 
 _NESTED = frozenset({list, dict})
+_INT_KEYS = "$int keys"
+_INT_KEYS_START = b'{"%b":' % _INT_KEYS.encode()
+_read_int_keys = msgspec.json.Decoder(dict[str, dict[int, Any]]).decode
 
 
 class Unpacker:
@@ -23,6 +29,12 @@ class Unpacker:
         self._made: list[Any] = []
         self._originals: list[tuple[Any, Any]] = []
 
+    def read(self, data: bytes) -> Any:
+        """A value at rest. Sparse rows are common and large, so msgspec makes their keys."""
+        if data.startswith(_INT_KEYS_START) and data.count(b"{") == 2 and b"[" not in data:
+            return _read_int_keys(data)[_INT_KEYS]
+        return self.unpack(values.decode(data))
+
     def unpack(self, node: Any) -> Any:
         if type(node) is list:
             value = self.each(node)
@@ -31,8 +43,8 @@ class Unpacker:
         elif len(node) == 1 and (tag := next(iter(node))).startswith("$"):
             return self._tagged(tag, node[tag])
         else:
-            unpacked = self.each(values := node.values())
-            value = node if unpacked is values else dict(zip(node, unpacked, strict=True))
+            unpacked = self.each(inner := node.values())
+            value = node if unpacked is inner else dict(zip(node, unpacked, strict=True))
         self._made.append(value)
         return value
 
@@ -40,7 +52,7 @@ class Unpacker:
         return nodes if _NESTED.isdisjoint(map(type, nodes)) else list(map(self.unpack, nodes))
 
     def _tagged(self, tag: str, parts: Any) -> Any:
-        if tag == "$int keys":
+        if tag == _INT_KEYS:
             value: Any = dict(zip(map(int, parts), self.each(parts.values()), strict=True))
         elif tag == "$of":
             return self._borrow(Loan(*parts[:2]), parts[2])

@@ -1,4 +1,4 @@
-"""Random programs that always end and never raise. A partial field is only added to, so that its parts can be summed."""
+"""Random programs that always end and never raise. A partial field is only added to, so its parts can be summed."""
 
 from contextlib import suppress
 from textwrap import indent

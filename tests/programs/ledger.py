@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from itertools import pairwise
 
 import chronograph as cg
 
@@ -13,14 +14,14 @@ class Ledger:
     audits = cg.Partitioned(int)
 
     def pay(self, number, route, amount):
-        for source, target in zip(route, route[1:], strict=False):
+        for source, target in pairwise(route):
             self._move(source, target, amount)
             self.visits[target][number] = self.visits[target].get(number, 0) + 1
         self.fees[number] += 1
         if amount % 5 == 0:
             self.audits[number] += sum(cg.everywhere(self._fee, number))
         if amount == 13:
-            raise ValueError("as planned")
+            raise ValueError("as planned", self.audits[number])  # In a step that has written nothing.
 
     def _move(self, source, target, amount):
         self.balances[source] -= amount

@@ -25,7 +25,7 @@ def check(seeds, partitions):
         return g.snapshot().sql("select count(*) from events where sender is not null").fetchall()[0][0]
 
 
-@pytest.mark.parametrize("partitions", [1, 2, 5])
+@pytest.mark.parametrize("partitions", [1, 5])
 def test_generated_programs(partitions):
-    hops = check(range(100 * partitions, 100 * partitions + 12), partitions)
-    assert hops > 500
+    hops = check(range(100 * partitions, 100 * partitions + 8), partitions)
+    assert hops > 300

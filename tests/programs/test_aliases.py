@@ -95,6 +95,16 @@ class Aliases:
     def _spoil(self, items):
         items.clear()
 
+    def generator_changes_state(self, k):
+        self.lists[k].extend([1, 2, 3])
+        for item in self._taking(self.lists[k]):
+            self.n[k, item] += 1
+        return self.lists[k]
+
+    @staticmethod
+    def _taking(items):
+        return (items.pop() for _ in range(2))
+
     def changed_by_a_function(self, k):
         row = self.lists[k]
         self.n[k] += 1
@@ -161,6 +171,7 @@ def g():
     [
         *("two_locals", "worklist", "callee_changes_argument", "back_at_its_state", "replaced_meanwhile", "copies"),
         *("values_change_under_a_loop", "operand_elsewhere", "views_of_two_keys", "arguments_of_everywhere"),
+        "generator_changes_state",
     ],
 )
 def test_it_is_right(g, name):
@@ -181,7 +192,7 @@ def test_it_is_right(g, name):
         ("stale_after_everywhere", "would not see that"),
         ("in_two_states", "self.lists would hold an object that is also elsewhere"),
         ("twice_in_one_state", "self.mine would hold an object that is also elsewhere"),
-        ("endless", "`the rest of count..` must travel .* endless"),
+        ("endless", "`the rest of count..`, in what travels .* endless"),
     ],
 )
 def test_it_is_refused(g, name, words):

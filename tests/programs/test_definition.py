@@ -3,7 +3,9 @@
 import functools
 from textwrap import indent
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 import chronograph as cg
 from tests.programs.support import agree, define
@@ -88,6 +90,18 @@ def test_a_cell_may_run_again():
     assert set(graph.behaviors) == {"bad", "bad_b", "bad_n"}
     with graph.test() as g:
         assert g.call(cls.hop, 1) == 1
+
+
+def test_a_notebook(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    cells = [
+        "import chronograph as cg\ngraph = cg.Graph('cells')",
+        f"%xmode plain\n{HEAD}",
+        "with graph.test() as g:\n    print(g.call(Bad.hop, 1))",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    NotebookClient(notebook, timeout=60).execute()
+    assert notebook.cells[-1].outputs[0].text == "0\n"
 
 
 def test_the_rest_of_python_works():

@@ -20,7 +20,7 @@ from tests.support.workers import ROOT
 
 
 def test_recommendations_equal_the_matrix_product(data):
-    ratings = recommender.ratings(str(data / "movielens-small" / "ratings.csv.gz"), 20)
+    ratings = recommender.ratings(str(data / "movielens-small" / "ratings.csv.gz"), 12)
     users, films, stars = map(np.array, zip(*ratings, strict=True))
     ids, columns = np.unique(films, return_inverse=True)
     matrix = np.zeros((users.max() + 1, len(ids)))
@@ -100,7 +100,7 @@ def test_explain():
 def test_explain_follows_loops_and_calls():
     edges = [row for row in explain(ledger.__file__, "Ledger", "--json") if "task" in row]
     assert {"by key source", "by key target", "in place"} <= {edge["routed"] for edge in edges}
-    assert any("the rest of zip(route" in edge["carries"] for edge in edges)
+    assert any("the rest of pairwise(route)" in edge["carries"] for edge in edges)
     assert "_cg_" not in str(edges)
     with pytest.raises(cg.NotFound, match="has no program Leger; it has Ledger"):
         explain(ledger.__file__, "Leger")

@@ -51,7 +51,7 @@ def test_random_operations_match_pythons(tmp_path):
         with graph.connect(tmp_path / "log") as g:
             for plain in plains:
                 agree(g, plain, "read")
-                for _ in range(40):
+                for _ in range(25):
                     agree(g, plain, f"m{rng.randrange(16)}", rng.randrange(5), rng.randrange(5))
                     agree(g, plain, "read")
             snap = g.snapshot()

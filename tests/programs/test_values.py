@@ -92,6 +92,7 @@ def g():
 VALUES = [
     *(None, True, 1.0, -0.0, 2**80, float("nan"), [1.5, float("-inf")], "é", b"\xff", bytearray(b"a"), 1j),
     *((), (1, (2, [3])), {1, 2}, frozenset({(1, 2)}), {2: "b", 1: "a"}, {(1, 2): 3, None: 4, 1.5: 5, True: 6}),
+    *({2**70: 1, -1: 2.0}, {-1: "{", 5: None}, {1: {2: [3]}}),
     *({"$tuple": [1]}, {"$same": 0}, {"schema": {}, "payload": 1}, range(1, 9, 2), slice(1, None), Counter("abb")),
     *(OrderedDict(a=1), defaultdict(list, a=[1]), deque([1], 3), Decimal("1.10"), Fraction(1, 3), UUID(int=5)),
     *(date(2024, 2, 29), time(1, 2), timedelta(days=-1, microseconds=1), datetime(2024, 1, 1, tzinfo=UTC)),
@@ -161,7 +162,7 @@ def test_what_would_change_fails_clearly(g):
     (circle := []).append(circle)
     with pytest.raises(cg.InvalidValue, match="contains itself"):
         g.submit(Shelf.put, 1, circle)
-    with pytest.raises(cg.StepFailed, match=r"`thing` must travel from line \d+ of Shelf.carry, but holds a object"):
+    with pytest.raises(cg.StepFailed, match=r"`thing`, in what travels from line \d+ of Shelf.carry, holds a object"):
         g.call(Shelf.carry)
     with pytest.raises(cg.StepFailed, match=r"self\.many has the key 99\.0, which would read back as 99"):
         g.call(Shelf.index, 99.0)

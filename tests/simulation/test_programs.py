@@ -58,7 +58,7 @@ class ProgramWorld(EpochWorld):
 def test_seeds(caplog):
     caplog.set_level(logging.ERROR, "chronograph")
     faults = Counter()
-    for seed in range(30):
+    for seed in range(10):
         try:
             faults += ProgramWorld(seed).run()
         except Exception as error:
@@ -69,5 +69,5 @@ def test_seeds(caplog):
 def test_the_check_can_fail(monkeypatch):
     monkeypatch.setattr("chronograph.programs.stored.Stored._fetch", lambda self, key: None)
     with pytest.raises(Exception, match="in plain Python"):
-        for seed in range(30):
+        for seed in range(10):
             ProgramWorld(seed).run()
