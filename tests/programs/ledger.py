@@ -33,10 +33,10 @@ class Ledger:
     def _fees(self):
         return self.fees
 
-    def report(self, calls):
+    def report(self):
         fees = sum(cg.everywhere(self._fees), Counter())
         accounts = [(self.balances[key], sorted(self.visits[key].items())) for key in range(ACCOUNTS)]
-        return accounts, sorted(fees.items()), [self.audits[number] for number in range(calls)]
+        return accounts, sorted(fees.items())
 
 
 ACCOUNTS = 7

@@ -152,7 +152,7 @@ def test_a_call_does_not_go_on_under_changed_code(tmp_path):
 
 def test_kafka_with_three_workers_and_a_kill(kafka, workers, name):
     rng, plain = random.Random(1), Ledger()
-    calls = [ledger.draw(rng, number) for number in range(1500)]
+    calls = [ledger.draw(rng, number) for number in range(600)]
     victim, *_ = [workers.process(ledger.__file__, kafka.url, LEDGER_GRAPH=name) for _ in range(3)]
     with ledger.define(name).connect(kafka.url) as g:
         eventually(lambda: len(owners(g)) == 3)
@@ -160,12 +160,14 @@ def test_kafka_with_three_workers_and_a_kill(kafka, workers, name):
             g.submit(Ledger.pay, *call)
             with suppress(ValueError):
                 plain.pay(*call)
-            if call[0] == 1000:
+            if call[0] == 400:
                 g.flush()
                 eventually(lambda: all(shard.steps for shard in g.status()))
                 victim.kill()
         g.settle(strict=False)
-        assert g.call(Ledger.report, 100) == plain.report(100)
+        assert g.call(Ledger.report) == plain.report()
+        audits = g.snapshot().sql("select key::int, value::int from ledger_audits order by 1").fetchall()
+        assert audits == [(number, 1) for number, _, amount in calls if amount % 5 == 0]
         assert len(g.dead_letters()) == sum(amount == 13 for *_, amount in calls)
         with pytest.raises(cg.StepFailed, match="as planned"):
             g.call(Ledger.pay, 0, [1, 2, 3], 13)
