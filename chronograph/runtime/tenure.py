@@ -139,7 +139,7 @@ class Tenure:
     def _refill(self) -> None:
         if self._engine.wants_commands():
             self._engine.feed_commands(self._commands.take(ROUND_ROWS))
-            # Straight after records were taken, no thread is polling for more, which would race with the pause.
+            # Straight after records were taken, no thread is polling for more, which the pause would wait for.
             self._commands.hold([(self._graph.topics.commands, shard) for shard in self._engine.crowded()])
         self._outside.refill()
 
