@@ -23,6 +23,7 @@ from chronograph.model.errors import (
 from chronograph.model.outside import Call, CallFailed, Record, RetryAfter, Source
 from chronograph.model.types import Link, Message, Put, Remove, State, Unlink
 from chronograph.model.vertex import Edge, Vertex
+from chronograph.programs.fields import Partial, Partitioned, everywhere
 
 if TYPE_CHECKING:
     from chronograph import algorithms
@@ -55,6 +56,8 @@ __all__ = [
     "NeedsCode",
     "NoRetry",
     "NotFound",
+    "Partial",
+    "Partitioned",
     "Put",
     "Record",
     "Remove",
@@ -71,4 +74,5 @@ __all__ = [
     "algorithms",
     "connect",
     "connect_async",
+    "everywhere",
 ]

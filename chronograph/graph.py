@@ -5,8 +5,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from chronograph.log import urls
-from chronograph.model.definition import Definition
 from chronograph.model.times import Time, duration_micros
+from chronograph.programs.registry import Imperative
+from chronograph.triggers.registry import Reactive
 
 if TYPE_CHECKING:
     import faust
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from chronograph.log.stored import StoredGraph
 
 
-class Graph(Definition):
+class Graph(Reactive, Imperative):
     """A named graph and its behaviours."""
 
     def __repr__(self) -> str:

@@ -11,7 +11,7 @@ from chronograph.client.asking import Asks
 from chronograph.client.async_watching import AsyncWatch
 from chronograph.client.connection import Connection
 from chronograph.client.convoys import Convoys
-from chronograph.client.live import Command, pack_command, reply_value
+from chronograph.client.live import Command, Consistency, pack_command, reply_value
 from chronograph.model.errors import ChronographError, Timeout
 from chronograph.model.times import Time
 from chronograph.model.types import Link, Put, Remove, Unlink
@@ -165,9 +165,11 @@ class AsyncConnection:
         )
 
     @overload
-    async def get(self, address: str, timeout: float | None = None) -> Any: ...
+    async def get(self, address: str, timeout: float | None = None, *, consistency: Consistency = None) -> Any: ...
     @overload
-    async def get(self, address: Iterable[str], timeout: float | None = None) -> list[Any]: ...
+    async def get(
+        self, address: Iterable[str], timeout: float | None = None, *, consistency: Consistency = None
+    ) -> list[Any]: ...
     async def get(self, *arguments: Any, **options: Any) -> Any:
         """The latest committed state of a vertex, or of each in a list; None for one that is not alive."""
         return await self._run(self.sync.get, *arguments, **options)
@@ -184,6 +186,8 @@ class AsyncConnection:
         return AsyncWatch(partial(self.sync.watch, kind, since=since, timeout=timeout))
 
     load = _threaded(Connection.load)
+    close_epoch = _threaded(Connection.close_epoch)
+    call = _threaded(Connection.call)
     snapshot = _threaded(Connection.snapshot)
     snapshots = _threaded(Connection.snapshots)
     delete_snapshot = _threaded(Connection.delete_snapshot)

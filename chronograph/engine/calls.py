@@ -107,7 +107,7 @@ def accept(v: "LiveVertex") -> None:
     options = effects.options or Options()
     effects.options = msgspec.structs.replace(options, reply=None, id=None)
     message = msgspec.Raw(msgspec.json.format(body, indent=-1))  # Other producers may lay theirs out in lines.
-    pending = Pending(message, time, v._epoch, cause, v.sender, options.reply, options.id)
+    pending = Pending(message, time, v._stamp, cause, v.sender, options.reply, options.id)
     v.table(PENDING, Pending)[str(v.version)] = pending
 
 

@@ -171,6 +171,6 @@ class Ingress:
             for box in boxes.values():
                 for index, row in enumerate(box):
                     box[index] = (*row[:5], Options(options_of(row).op, id=f"{resent.id} #{index}"))
-        shard.post(boxes, shard.open_epoch)
+        shard.post(boxes, shard.rounds.open)
         for target in boxes.keys() & shard.neighbors.keys() if resent is None else ():
             self._posted.setdefault(target, deque()).append((shard.ledger.sent[target], len(boxes[target])))

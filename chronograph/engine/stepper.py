@@ -8,10 +8,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from chronograph.engine import failures, outcome
-from chronograph.engine.builtins import BUILTINS, answer_get
+from chronograph.engine.answering import answer_get
+from chronograph.engine.before import Before
+from chronograph.engine.builtins import BUILTINS
 from chronograph.engine.clock import Clock
 from chronograph.engine.draft import Draft
 from chronograph.engine.failures import Overrun
+from chronograph.engine.hooks import hook_of
 from chronograph.engine.migrating import unmigrated
 from chronograph.engine.store import Store
 from chronograph.engine.vertex import Effects, LiveVertex
@@ -20,18 +23,20 @@ from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue, NeedsCode
 from chronograph.model.limits import SHALLOW_BYTES
 from chronograph.model.values import CODEC_ERRORS, encode
+from chronograph.wire.commands import LAYER_OPS
 from chronograph.wire.messages import Options, Row, options_of
 from chronograph.wire.records import Outgoing
-from chronograph.wire.steps import NO_COPY, REMOVED, Change, TimerEvent
+from chronograph.wire.steps import NO_COPY, REMOVED, SMALL_STATE_BYTES, Change, TimerEvent
 
 Refusal = Callable[[Outgoing], str | None]
 """Why an emitted record could not be written, if it could not."""
 
 
 _TARGET = itemgetter(0)
+_CONTRIBUTION = Options("contribute")
 
 
-class _NoStep(Exception):
+class NoStep(Exception):
     """The row is dealt with, and adds nothing to history."""
 
 
@@ -42,6 +47,8 @@ class Stepper:
         """The row, or record of ingress, whose work may be interrupted right now."""
         self.condemned: Callable[[Row], bool] | None = None
         """Tells a row that has killed workers, and is not to run again. It is asked about the first of each turn."""
+        self.before: Before | None = None
+        """That of the shard whose turn it is."""
         self._clock = clock
         self._refusal = refusal
         self._has_code = has_code
@@ -57,7 +64,8 @@ class Stepper:
         first = len(states)
         skipped: set[int] = set()
         resent: dict[int, Row] = {}
-        v._boxes = defaultdict(list)
+        v._boxes, v._store, hook = defaultdict(list), store, hook_of(store.definition)
+        shortcut_bytes = 0 if store.outdated else SMALL_STATE_BYTES
         if self.condemned and self.condemned(rows[0]):
             rows = [(*rows[0][:5], replace(options_of(rows[0]), condemned=True))]
         # Fetched together, the cache misses of the vertices and of their states overlap.
@@ -77,13 +85,25 @@ class Stepper:
                 if msg is None:
                     msg = behavior.decode_message(row[1])
                 elif type(msg) not in behavior.accepts:
+                    if hook and stored and len(stored) <= shortcut_bytes and (change := hook.shortcut(v)):
+                        self._finish_short(change, stored, store, draft)
+                        if ticks() > v._deadline:
+                            break
+                        continue
+                    options = msg if type(msg) is Options else Options()
                     try:
-                        function, msg, stored = self._prepare(options_of(row), store, draft)
+                        function, msg, stored = self._prepare(options, store, draft)
                     finally:
                         if v._row is not row:
                             resent[len(states)] = v._row
+                    if hook and options.op == "link" and row[3] is None:
+                        record = sources[len(states) - first + len(skipped)], row[4]
+                        v._more().loaded, store.last_link = record == store.last_link, record
                 v.state = read(stored or b"{}")
-                function(v, msg)
+                if hook:
+                    hook(v, function, msg)
+                else:
+                    function(v, msg)
                 try:
                     data = encode(v.state)
                     exact = read(data) == v.state
@@ -130,34 +150,45 @@ class Stepper:
         """The function to run for a row that is no plain message, its argument, and the state that it starts from."""
         v = self.vertex
         target, body, time, _, cause, _ = v._row
+        if options == _CONTRIBUTION and not store.outdated and (op := store.definition.ops.get("contribute")):
+            v._effects = Effects(options)  # The commonest of these rows, and none of the questions below concern it.
+            return op, body, v._cell.state
         if options.condemned:
             raise Overrun("the process died each time it ran this step")
         if options.op == "get":
             if options.reply is not None:
-                draft.replies.append((options.reply, answer_get(store, body), None))
-            raise _NoStep
-        if options.timer is not None and not store.timers.is_set(target, options.timer, cause):
-            raise _NoStep  # An earlier step of this turn cancelled or replaced it.
+                draft.replies.append((options.reply, answer_get(store.cells.get, body), None))
+            raise NoStep
+        if options.timer is not None and not (store.timers if options.op == "timer" else store.notes).is_set(
+            target, options.timer, cause
+        ):
+            raise NoStep  # An earlier step of this turn cancelled or replaced it.
         if target in store.outdated and options.op not in ("migrate", "remove"):
             raise InvalidValue(unmigrated(target))
         if options.id is not None and options.op != "result":
             if call := v._calls.by_id.get((target, options.id)):
                 if options.reply is not None:
                     v._calls.join(call, options.reply)
-                raise _NoStep
+                raise NoStep
             seen = store.seen.get((target, options.id))
             if seen is not None and seen.until > self._clock.wall() // 1000:
                 if options.reply is not None:
                     draft.replies.append((options.reply, bytes(seen.reply), None))
-                raise _NoStep
+                raise NoStep
         v._effects = Effects(options)
         if options.op in BUILTINS:
             # These three do not look at `v.state`, so they can mend or drop a state that no longer fits its type.
             return BUILTINS[options.op], body, None if options.op in ("put", "migrate", "remove") else v._cell.state
         if options.timer is not None:
-            v._effects.timers[options.timer] = TimerEvent(options.timer)
+            (v._effects.timers if options.op == "timer" else v._effects.notes)[options.timer] = TimerEvent(
+                options.timer
+            )
         if options.sender is not None:
             v._row = target, body, time, *options.sender, options
+        if options.op in LAYER_OPS:
+            if options.op not in store.definition.ops:
+                raise InvalidValue(f"this graph has no accumulators, so it cannot {options.op}")
+            return store.definition.ops[options.op], body, v._cell.state
         return v._cell.behavior.function, v._cell.behavior.decode_message(body), v._cell.state
 
     def _finish(self, state: bytes, change: Change, store: Store, draft: Draft, source: int) -> bytes:
@@ -170,6 +201,10 @@ class Stepper:
                 return b""
         if v._cell.behavior.io:
             v._calls.note(v._row[0], change, state is REMOVED)
+        if self.before is not None and change.tables:
+            self.before.keep_tables(v._row[0], v._cell, change)
+        if change.notes and change.notes[-1].due is not None:
+            store.ledger.notified = max(store.ledger.notified, v.epoch)
         logged = outcome.apply(v, state, change, store, draft)
         if store.outdated:
             store.outdated.pop(v._row[0], None)
@@ -177,6 +212,21 @@ class Stepper:
             self._keep_state(store, draft)
         v._effects = None
         return logged
+
+    def _finish_short(self, change: Change, state: bytes, store: Store, draft: Draft) -> None:
+        """Apply and log a step that took the hook's shortcut."""
+        self.running = None
+        v, states = self.vertex, draft.states
+        cell = v._cell
+        cell.version = version = cell.version + 1
+        store.apply_memos(cell, change.memos)
+        if change.notes:
+            store.notes.apply(v._row[0], version, change.notes)
+            store.ledger.notified = max(store.ledger.notified, v.epoch)
+        change.step = draft.packed + len(states)
+        draft.changes.append(change)
+        draft.versions.append(version)
+        states.append(state)
 
     def _keep_state(self, store: Store, draft: Draft) -> None:
         """The change feed has every step's state, though the block has no copy of this one."""
@@ -202,22 +252,24 @@ class Stepper:
     def _fail(self, error: BaseException, store: Store, draft: Draft, source: int) -> bool:
         """Leave nothing of the step but its dead letter. Returns whether it stands in history, as a failed step."""
         v = self.vertex
-        row, cell = v._row, v._cell
+        row, cell, answerable = v._row, v._cell, v._effects and v._effects.answerable
         if isinstance(error, UnknownKind) and not self._has_code:
             raise NeedsCode(f"a message for {row[0]} waits for a behaviour")
         self._undo(store)
-        if isinstance(error, _NoStep):
+        if isinstance(error, NoStep):
             return False
         options = options_of(row)
         letter = failures.for_step(error, row, cell, source, self._clock.wall() // 1000)
         draft.letters.append(letter)
-        if options.reply is not None:
-            draft.replies.append((options.reply, b"null", f"{letter.error}\n{letter.traceback}".strip()))
+        if token := options.reply or answerable:
+            draft.replies.append((token, b"null", f"{letter.error}\n{letter.traceback}".strip()))
         if letter.version is None or options.op == "get":
             return False
-        change = Change(draft.steps, options.op or (options.sender and "resent"), letter.error)
+        change = Change(draft.steps, outcome.logged_op(options), letter.error)
+        if hook := hook_of(store.definition):
+            change.memos = hook.failed(v, options)
         if options.timer is not None:
-            change.timers.append(TimerEvent(options.timer))
+            (change.timers if options.op == "timer" else change.notes).append(TimerEvent(options.timer))
         cell.version += 1
         store.cells[row[0]] = cell
         store.apply_change(row[0], cell, cell.version, change)

@@ -4,24 +4,37 @@ A live step and a restore change it through the same methods, so they cannot dis
 """
 
 from collections import defaultdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 import msgspec
 
 from chronograph.engine.edges import EdgeEvent, EdgeSet, Shelved
-from chronograph.engine.timers import Timer, Timers
+from chronograph.engine.timers import Timers
 from chronograph.model.addresses import kind_of
 from chronograph.model.behavior import Behavior
 from chronograph.model.definition import Definition
 from chronograph.model.errors import LogDamaged
 from chronograph.wire import patches
 from chronograph.wire.columns import split_lines
-from chronograph.wire.steps import NO_COPY, REMOVED, SMALL_STATE_BYTES, Change, Ledger, Progress, Seen, StepBlock
+from chronograph.wire.steps import (
+    NO_COPY,
+    REMOVED,
+    SMALL_STATE_BYTES,
+    Change,
+    Ledger,
+    MemoEvent,
+    Progress,
+    Seen,
+    StepBlock,
+)
 
 if TYPE_CHECKING:
     from chronograph.engine.shelf import Shelf
 
 _NAMES_MAX = 1 << 15
+
+POUR: Final = ""
+"""As a memo event's key: the whole memo moves into the one that the value names. Its empty entries drop keys."""
 
 
 class Extras(msgspec.Struct, gc=False):
@@ -29,6 +42,7 @@ class Extras(msgspec.Struct, gc=False):
 
     edges: EdgeSet | Shelved | None = None
     tables: dict[str, dict[str, bytes]] | None = None
+    memos: dict[str, dict[str, str]] | None = None
     credit: int = 0
     """Bytes of patches that may still be logged before the next copy of a large state."""
 
@@ -53,12 +67,24 @@ class Cell(msgspec.Struct, gc=False):
         return self.extras
 
 
+def _pour(memos: dict[str, dict[str, str]], source: str, target: str) -> None:
+    poured, entries = memos.pop(source), memos.setdefault(target, {})
+    entries.update(poured)
+    if not all(poured.values()):
+        for key in [key for key, value in poured.items() if not value]:
+            del entries[key]
+        if not entries:
+            del memos[target]
+
+
 class Store:
     def __init__(self, definition: Definition, shard: int, partitions: int) -> None:
         self.definition = definition
         self.shard = shard
         self.cells: dict[str, Cell] = {}
         self.timers = Timers()
+        self.notes = Timers()
+        """Notifications."""
         self.seen: dict[tuple[str, str], Seen] = {}
         self.ledger = Ledger(sent=[0] * partitions, handled=[0] * partitions)
         self.progress: Progress | None = None
@@ -67,6 +93,8 @@ class Store:
         self.shelf: Shelf | None = None
         self.outdated: dict[str, int] = {}
         """The vertices whose states lack some of the code's migrations, and the version that each is at."""
+        self.last_link: tuple[int, int] | None = None
+        """The partition and offset of the latest command to link. Only a bulk command's links share theirs."""
         self._sweep_at = 1024
         self._names: dict[str, str] = {}
         self._unapplied: defaultdict[str, list[bytes]] = defaultdict(list)
@@ -92,11 +120,35 @@ class Store:
             extras.tables = {}
         return extras.tables.setdefault(name, {})
 
+    def memo_of(self, cell: Cell, name: str) -> dict[str, str]:
+        extras = cell.more()
+        if extras.memos is None:
+            extras.memos = {}
+        return extras.memos.setdefault(name, {})
+
+    def apply_memos(self, cell: Cell, events: list[MemoEvent]) -> None:
+        """No memo is left empty."""
+        extras = cell.extras or cell.more()
+        if (memos := extras.memos) is None:
+            memos = extras.memos = {}
+        for event in events:
+            name, key, value = event.memo, event.key, event.value
+            if value is None:
+                if (entries := memos.get(name)) and entries.pop(key, None) is not None and not entries:
+                    del memos[name]
+            elif key == POUR:
+                _pour(memos, name, value)
+            elif name in memos:
+                memos[name][key] = value
+            else:
+                memos[name] = {key: value}
+
     def set_state(self, address: str, cell: Cell, state: bytes) -> None:
         if state == REMOVED:
             cell.state = cell.extras = None
             cell.behavior = self.definition.find(kind_of(address))
             self.timers.cancel_all(address)
+            self.notes.cancel_all(address)
             return
         cell.state = state
         if len(state) > SMALL_STATE_BYTES:
@@ -116,11 +168,12 @@ class Store:
                 del table[event.key]
             elif event.key is not None:
                 table[event.key] = bytes(event.value)
-        for timer in change.timers:
-            if timer.due is None:
-                self.timers.cancel(address, timer.name)
-            else:
-                self.timers.set(Timer(timer.due, address, timer.name, version, bytes(timer.message)))
+        if change.memos:
+            self.apply_memos(cell, change.memos)
+        if change.timers:
+            self.timers.apply(address, version, change.timers)
+        if change.notes:
+            self.notes.apply(address, version, change.notes)
         if change.seen is not None:
             self.remember(address, change.seen)
 

@@ -99,7 +99,7 @@ class _Links:
                 select {_NUMBER} as number, vertex, version, sender, cause, recorded_at,
                     coalesce(op in ('timer', 'result'), false) as turning, {inside} as inside
                 from {views.STEPS}
-                where ({condition}) and ({inside} or coalesce(op, '') not in ('timer', 'resent', 'result'))
+                where ({condition}) and ({inside} or coalesce(op, '') not in {views.NOT_SENT})
             )
             select coalesce(parent.number, -1) as parent, child.number as child,
                 child.turning or parent.number is null as turning

@@ -9,6 +9,7 @@ import msgspec
 
 from chronograph.log.protocol import Log
 from chronograph.log.reading import read
+from chronograph.model.definition import Definition
 from chronograph.model.errors import LogDamaged, NotFound, UnsafeTopics
 from chronograph.wire.avro import FORMAT, check_format
 from chronograph.wire.records import Outgoing, Place
@@ -19,6 +20,8 @@ KINDS = "kinds"
 """The entry that maps each kind to the JSON Schema of its state, or to None. A graph that never had code lacks it."""
 SAVED = "snapshot/"
 """Starts the key of a saved snapshot."""
+MANUAL_EPOCHS = "manual-epochs"
+"""The entry that is true if only clients close epochs."""
 
 
 class Identity(msgspec.Struct):
@@ -90,12 +93,15 @@ class StoredGraph:
         if keys:
             self.log.write([Outgoing(self.topics.meta, 0, b"null", key.encode()) for key in keys])
 
-    def publish_kinds(self, schemas: dict[str, Any]) -> None:
-        """Record the kinds of the code that runs the graph. Kinds that it no longer has keep their last schema."""
-        known = self.entries().get(KINDS, {})
-        merged = known | msgspec.json.decode(msgspec.json.encode(schemas))
+    def publish(self, code: Definition) -> None:
+        """Record what clients without the code need of it. Kinds that it no longer has keep their last schema."""
+        entries = self.entries()
+        known = entries.get(KINDS, {})
+        merged = known | msgspec.json.decode(msgspec.json.encode(code.schemas()))
         if merged != known:
             self.put(KINDS, merged)
+        if entries.get(MANUAL_EPOCHS, False) != (code.epoch_every is None):
+            self.put(MANUAL_EPOCHS, code.epoch_every is None)
 
     def _not_found(self) -> NotFound:
         others = sorted(name.removesuffix(".epochs") for name in self.log.topic_names() if name.endswith(".epochs"))

@@ -9,7 +9,7 @@ import msgspec
 
 from chronograph.model import values
 from chronograph.model.errors import DefinitionError, InvalidValue, NotFound
-from chronograph.model.outside import IoSpec, require_async, require_one_argument
+from chronograph.model.outside import IoSpec, require_async
 from chronograph.model.types import Message, State
 
 _JSON_TYPES = frozenset({dict, list, str, int, float, bool})
@@ -51,13 +51,31 @@ def absent(name: str, known: Callable[[], str]) -> Behavior:
     return Behavior(name, refuse)
 
 
-def from_function(function: Callable[..., object], name: str) -> Behavior:
+def same_function(one: Callable[..., object], other: Callable[..., object]) -> bool:
+    """Whether one is the other defined again, as when a notebook's cell runs twice."""
+    names = {(each.__module__, getattr(each, "__qualname__", "<lambda>")) for each in (one, other)}
+    return one is other or (len(names) == 1 and not names.pop()[1].endswith("<lambda>"))
+
+
+def require_plain(function: Callable[..., object], what: str, *arguments: str) -> None:
     lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
     if any(test(function) for test in lazy):
         raise DefinitionError(
-            f"the behaviour {name!r} must be a plain function: a step neither awaits nor yields; "
-            "side effects go in @graph.io"
+            f"{what} must be a plain function: a step neither awaits nor yields; side effects go in @graph.io"
         )
+    parameters_of(function, what, *arguments)
+
+
+def parameters_of(function: Callable[..., object], what: str, *arguments: str) -> list[str]:
+    try:
+        return list(inspect.signature(function).bind(*arguments).arguments)
+    except (TypeError, ValueError):
+        count = ("one argument", "two arguments", "three arguments")[len(arguments) - 1]
+        raise DefinitionError(f"{what} must take {count}, ({', '.join(arguments)})") from None
+
+
+def from_function(function: Callable[..., object], name: str) -> Behavior:
+    require_plain(function, f"the behaviour {name!r}", "v", "msg")
     vertex, message_type = _annotations(function, name, "v")
     (state_type,) = get_args(vertex) or (Any,)
     return _typed(Behavior(name, function, dict if state_type is Any else state_type), message_type)
@@ -73,7 +91,7 @@ def for_io(spec: IoSpec, name: str) -> Behavior:
 def for_source(function: Callable[..., object], name: str) -> Behavior:
     """Replies to what a source sent stand in its history, and do nothing."""
     require_async(function, f"the source {name!r}")
-    require_one_argument(function, f"the source {name!r}", "io")
+    parameters_of(function, f"the source {name!r}", "io")
     return Behavior(name, lambda v, msg: None, declared=function)
 
 
@@ -97,10 +115,7 @@ def _typed(behavior: Behavior, message_type: Any) -> Behavior:
 
 
 def _annotations(function: Callable[..., object], name: str, first: str) -> tuple[Any, Any]:
-    try:
-        vertex, message = inspect.signature(function).bind(None, None).arguments
-    except (TypeError, ValueError):
-        raise DefinitionError(f"the function of {name!r} must take two arguments, ({first}, msg)") from None
+    vertex, message, *_ = *parameters_of(function, f"the function of {name!r}", first, "msg"), ""
     try:
         hints = get_type_hints(function, include_extras=True)
     except NameError as error:

@@ -82,6 +82,11 @@ class Inputs:
         _logger.warning("Ingress from %s waits, and will try again: %s", topics, error)
         self._survey_at, self._resume_at = float("-inf"), self._now + _SURVEY_SECONDS
 
+    def hold(self) -> None:
+        """Leave in the log what must wait for an epoch to end."""
+        if self.reader:
+            self.reader.hold([place for place in self.bounds if self._engine.crowded_input(place[1])])
+
     def tend(self, now: float) -> None:
         """Call it between batches."""
         self._now = now
@@ -97,7 +102,7 @@ class Inputs:
 
     def _tend(self, now: float) -> None:
         shards = self._engine.shards
-        beginning = not self._closing and any(shard.is_closing for shard in shards.values())
+        beginning = not self._closing and any(shard.rounds.is_closing for shard in shards.values())
         if beginning or now > self._survey_at:
             self._survey()
             self._survey_at = now + _SURVEY_SECONDS
@@ -110,14 +115,15 @@ class Inputs:
                 for place, bounds in self.bounds.items()
             }
         if beginning:
-            self._closing = {index: shard.ledger.closing for index, shard in shards.items()}
+            self._closing = {index: shard.ledger.closing for index, shard in shards.items() if shard.rounds.is_closing}
         if beginning or not self._dry:
             self._dry_since = now
         elif self._closing and now > self._dry_since + _DRY_SECONDS:
             self._pass_markers([place for place, end in self._ends.items() if self.position(place) < end])
-        if self._closing and all(self.position(place) >= end for place, end in self._ends.items()):
+        behind = (place for place, end in self._ends.items() if self.position(place) < end)
+        if self._closing and not any(self._engine.shard_of_input(place[1]).index in self._closing for place in behind):
             for index, epoch in self._closing.items():
-                shards[index].close(epoch)
+                shards[index].rounds.close(epoch)
             self._closing = {}
 
     def _pass_markers(self, places: list[Place]) -> None:

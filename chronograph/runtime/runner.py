@@ -72,7 +72,7 @@ class Runner:
         require_known(self._definition, shapes)  # Before older code disturbs the group, or publishes its schemas.
         self._member = self._graph.log.join(self._graph.uuid, self._before_revoke)
         if self._host.has_code:
-            self._graph.publish_kinds(self._definition.schemas())
+            self._graph.publish(self._definition)
         if shapes | self._definition.shapes != shapes:
             self._graph.put(_SHAPES, shapes | self._definition.shapes)
         return self._member

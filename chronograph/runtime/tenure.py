@@ -15,17 +15,19 @@ from chronograph.engine.clock import Clock
 from chronograph.engine.engine import INTAKE_SECONDS, ROUND_ROWS, Engine
 from chronograph.engine.stepper import Stepper
 from chronograph.gateway.registry import Registry
-from chronograph.log.protocol import Member
+from chronograph.log.protocol import Member, Reader
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.model.errors import Fenced, LogError, Unreachable
 from chronograph.runtime import checkpoints
+from chronograph.runtime.closer import Closer
 from chronograph.runtime.guard import CAREFUL_SECONDS, Guard
 from chronograph.runtime.observing import Glance, Observer
 from chronograph.runtime.outside import Outside
 from chronograph.runtime.replica import Replica
 from chronograph.wire.calls import OpenCall
 from chronograph.wire.records import Place
+from chronograph.wire.stamps import NEVER
 
 if TYPE_CHECKING:
     from chronograph.gateway.effects import SideEffects
@@ -93,6 +95,7 @@ class Tenure:
         inner |= {(topics.messages, shard): ledger.messages for shard, ledger in ledgers.items()}
         self._commands = log.reader({(topics.commands, shard): ledger.commands for shard, ledger in ledgers.items()})
         self._inner = log.reader(inner)
+        self._closer = Closer(graph, definition.epoch_every, self._engine, host.clock.ticks)
         self._outside = Outside(graph, definition, host, self._engine)
         if host.leading and 0 in replicas:
             host.leading.set()
@@ -101,13 +104,13 @@ class Tenure:
         """Run and commit one batch, or wait briefly for something to do."""
         engine, ticks = self._engine, self._host.clock.ticks
         self._feed()
+        until_closing = self._closer.tend()
         if idle := engine.idle_seconds():
             self.await_commit()
             if ticks() > self._careful_until:
                 self._guard.relax()
             if not self.checkpoint():
-                intake = [self._commands, *self._outside.readers] if self._withheld is None else []
-                self._graph.log.wait([self._inner, *intake], min(idle, WAIT_SECONDS))
+                self._graph.log.wait(self._readers(), min(idle, until_closing, WAIT_SECONDS))
             return
         careful = self._guard.careful
         engine.set_screen(self._guard.screen if careful else None)
@@ -119,7 +122,8 @@ class Tenure:
         self.checkpoint()
 
     def busy(self) -> bool:
-        return self._commit is not None or not self._engine.idle_seconds() or self._pending_calls() > 0
+        waiting = any(shard.rounds.held != NEVER for shard in self._engine.shards.values())
+        return self._commit is not None or not self._engine.idle_seconds() or waiting
 
     def glance(self) -> Glance:
         commands = {index: shard.ledger.commands for index, shard in self._engine.shards.items()}
@@ -136,6 +140,13 @@ class Tenure:
 
     def _pending_calls(self) -> int:
         return sum(sum(shard.calls.epochs.copy().values()) for shard in self._engine.shards.values())
+
+    def _readers(self) -> list[Reader]:
+        """Those whose records would be taken. Waiting on another would end at once, again and again."""
+        if self._withheld is not None:
+            return [self._inner]
+        commands = [self._commands] if self._engine.wants_commands() else []
+        return [self._inner, *commands, *(self._outside.readers if self._engine.wants_ingress() else ())]
 
     def _feed(self) -> None:
         engine = self._engine
@@ -154,6 +165,8 @@ class Tenure:
             return
         if self._engine.wants_commands():
             self._engine.feed_commands(self._commands.take(ROUND_ROWS))
+            # Straight after records were taken, no thread is polling for more, which the pause would wait for.
+            self._commands.hold([(self._graph.topics.commands, shard) for shard in self._engine.crowded()])
         self._outside.refill()
 
     def _submit(self, batch: Batch, backlog: bool) -> None:
@@ -200,7 +213,8 @@ class Tenure:
             due = max(filter(checkpoints.is_due, self._replicas.values()), key=attrgetter("logged"), default=None)
             if due is None:
                 return False
-            self._checkpoint = checkpoints.write(self._graph, due, self.await_commit)
+            roster = self._engine.shards[due.store.shard].roster
+            self._checkpoint = checkpoints.write(self._graph, due, roster, self.await_commit)
         ticks = self._host.clock.ticks
         until = ticks() + INTAKE_SECONDS / 4
         try:

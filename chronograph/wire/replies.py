@@ -7,6 +7,7 @@ from msgspec import Raw
 
 COMPLETION: Final = b"epoch"
 """The key of a `Completion`. A `Reply`'s key is the token that its request brought."""
+NOT_ORDERED: Final = "consistency= needs epochs that do not overlap; define the graph with ordered=True"
 
 
 class Reply(msgspec.Struct, omit_defaults=True):
@@ -30,3 +31,15 @@ class Live(msgspec.Struct, array_like=True):
     behavior: str
     state: Raw
     tables: dict[str, dict[str, Raw]] = {}
+
+
+class EpochQuestion(msgspec.Struct):
+    """A `get` as of the last epoch that the shard knows to be complete, or the client does."""
+
+    addresses: list[str]
+    least: int
+
+
+class EpochAnswer(msgspec.Struct):
+    epoch: int
+    vertices: list[Live | None] | None
