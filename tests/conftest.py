@@ -11,12 +11,20 @@ from tests.support.workers import Workers
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Files that mostly wait go first, so that the others fill the cores meanwhile and nothing long is left for the end.
+FIRST = ("tests/faults/", "tests/workers/", "tests/connect/", "tests/operators/", "tests/test_", "tests/cli/")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(FIRST))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for variable in [name for name in os.environ if name.startswith(("CHRONOGRAPH_URL", "CHRONOGRAPH_KAFKA_"))]:
             patch.delenv(variable)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Else each subprocess compiles the package again.
         patch.setenv("CHRONOGRAPH_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
 

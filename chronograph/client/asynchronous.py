@@ -123,6 +123,10 @@ class AsyncConnection:
         """Return once the command is durable. Commands keep the order of the calls, and those at once share a flush."""
         await self._queue(pack_command(target, msg, time, id, None))
 
+    async def submit(self, method: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
+        """Start a program's method, and return once that is durable."""
+        await self.send(*await self._run(self.sync._submission, method, args, kwargs))
+
     async def flush(self) -> None:
         """Wait for the sends that are under way."""
         await self._queue()

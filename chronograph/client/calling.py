@@ -35,7 +35,12 @@ class Calling(Live):
 
     def submit(self, method: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
         """Start a program's method without waiting. It is buffered like `send`, and `settle` waits for its end."""
-        self.send(*self._command(*self._program_of(method), args, kwargs))
+        self.send(*self._submission(method, args, kwargs))
+
+    def _submission(
+        self, method: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[str, Any]:
+        return self._command(*self._program_of(method), args, kwargs)
 
     def _command(self, program: "Program", name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, Any]:
         message = msgspec.to_builtins(program.call(name, args, kwargs), str_keys=True)

@@ -62,7 +62,9 @@ class Effects(msgspec.Struct):
 
 
 def note_name(due: int, body: bytes, op: str) -> str:
-    """Equal requests for a notification have one name."""
+    """Equal requests for a notification have one name, whatever the order of their keys."""
+    if b"{" in body:
+        body = msgspec.json.encode(values.decode(body), order="sorted")
     return f"{due} {op} {body.decode() if len(body) <= 64 else hashlib.blake2b(body, digest_size=16).hexdigest()}"
 
 

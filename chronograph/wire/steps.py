@@ -136,7 +136,7 @@ class Change(msgspec.Struct, omit_defaults=True):
     step: int
     """The step's index in its block."""
     op: str | None = None
-    """put, link, unlink, remove, spawn, timer, notify, resent, result or migrate; None for a plain message."""
+    """What ran in the behaviour's place, or timer, notify or resent; None for a plain message."""
     error: str | None = None
     """Set if the step failed. It then used up a version, and the timer that caused it, and did nothing else."""
     behavior: str | None = None

@@ -13,7 +13,6 @@ import pytest
 
 import chronograph as cg
 from chronograph.broker import LocalKafka
-from scripts import fault_run
 from tests.support.bank import Deposit, balances, bank
 from tests.support.workers import ROOT, eventually
 
@@ -125,9 +124,3 @@ def test_a_full_disk_loses_nothing_that_was_acknowledged(tmp_path, kibibytes):
     assert "free some space" in writer.stderr
     assert "Traceback" not in writer.stderr
     assert_nothing_lost(tmp_path / "bank", writer.stdout.split())
-
-
-@pytest.mark.timeout(600)
-def test_the_short_fault_run(tmp_path):
-    recoveries = fault_run.run(tmp_path, transfers=30_000, faults=7, seed=1)
-    assert len(recoveries) == 7

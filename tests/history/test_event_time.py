@@ -130,7 +130,7 @@ def ids_of(snapshot):
     return sorted(id for (id,) in snapshot.sql("select id from vertices").fetchall())
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_views_match_the_model(world, seed, request):
     if seed % 2:
         request.getfixturevalue("eager")

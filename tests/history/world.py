@@ -90,7 +90,7 @@ class World:
         self.definition = definition = definition or standard()
         self.log = VeiledLog(url, definition.name)
         self.graph = StoredGraph(self.log, definition.name, definition.partitions)
-        self.graph.publish_kinds(definition.schemas())
+        self.graph.publish(definition)
         self.now = START
         self._archives: list[Archive] = []
         self.archive = self.open(definition)

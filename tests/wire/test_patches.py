@@ -1,28 +1,54 @@
 """Patches, against jsonpatch and the public conformance cases."""
 
 import json
+import random
 
 import jsonpatch
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from chronograph.model.values import encode
 from chronograph.wire.patches import diff, fold
 
-KEYS = st.sampled_from(["a", "b", "c", "", "/", "~", "~1", "0", "-", "a/b"])
-LEAVES = st.sampled_from([None, True, False, 0, 1, 1.0, -0.0, 2**70, "", "1", "\n\x00🦉"])
-VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=5) | st.dictionaries(KEYS, inner), max_leaves=20)
-DOCUMENTS = st.dictionaries(KEYS, VALUES)
+KEYS = ["a", "b", "c", "", "/", "~", "~1", "0", "-", "a/b"]
+LEAVES = [None, True, False, 0, 1, 1.0, -0.0, 2**70, "", "1", "\n\x00🦉"]
 
 
-@settings(max_examples=500)
-@given(st.lists(DOCUMENTS, min_size=2, max_size=4))
-def test_patches_fold_to_the_same_bytes(documents):
+def document(rng, depth=3):
+    return {key: value(rng, depth - 1) for key in rng.sample(KEYS, rng.randrange(7))}
+
+
+def value(rng, depth):
+    match rng.randrange(3) if depth else 0:
+        case 0:
+            return rng.choice(LEAVES)
+        case 1:
+            return [value(rng, depth - 1) for _ in range(rng.randrange(6))]
+    return document(rng, depth)
+
+
+def changed(rng, old):
+    """Much of it stays, so that patches reach deep."""
+    if isinstance(old, dict) and rng.random() < 0.8:
+        kept = {key: changed(rng, item) for key, item in old.items() if rng.random() < 0.9}
+        return kept | (document(rng, 1) if rng.random() < 0.3 else {})
+    if isinstance(old, list) and rng.random() < 0.8:
+        items = [changed(rng, item) for item in old if rng.random() < 0.9]
+        items[(at := rng.randint(0, len(items))) : at] = rng.choices(LEAVES, k=rng.randrange(2))
+        return items
+    return old if rng.random() < 0.7 else value(rng, 1)
+
+
+def test_patches_fold_to_the_same_bytes():
     """Equal bytes mean equal types and the same order of keys."""
-    versions = list(map(encode, documents))
-    assert fold(versions[0], map(diff, versions, versions[1:])) == versions[-1]
-    assert diff(versions[0], versions[0]) == b"[]"
+    for seed in range(2000):
+        rng = random.Random(seed)
+        first = document(rng)
+        second = {key: changed(rng, item) for key, item in first.items()}
+        versions = list(map(encode, [first, second, document(rng)][: 2 + seed % 2]))
+        assert fold(versions[0], map(diff, versions, versions[1:])) == versions[-1], seed
+        assert diff(versions[0], versions[0]) == b"[]"
 
 
 @given(st.lists(st.integers(0, 3), max_size=12), st.lists(st.integers(0, 3), max_size=12))
