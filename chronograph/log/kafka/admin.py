@@ -21,6 +21,7 @@ _REPLICAS = 3
 _TRY_SECONDS = 5.0
 _SETTLING_SECONDS = 5.0
 """How long a topic that should exist may be unknown to the broker asked."""
+_NO_GROUP = {KafkaError.GROUP_ID_NOT_FOUND}
 _UNKNOWN = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION, KafkaError._UNKNOWN_TOPIC}
 
 
@@ -200,9 +201,11 @@ class Admin:
             if wait(futures.values(), seconds).not_done:
                 self._group_admin = None
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+            if futures[group].exception() and not _failed(futures[group], _NO_GROUP):
+                self._group_admin = None  # It would go on asking a broker that is no longer the coordinator.
             return futures
 
-        found = self._call("describing the workers", request, {KafkaError.GROUP_ID_NOT_FOUND})
+        found = self._call("describing the workers", request, _NO_GROUP)
         if group not in found or not found[group].members:
             return None
         return {
