@@ -12,11 +12,13 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from chronograph.log.kafka.clients import DENIED, Clients
+from chronograph.log.kafka.errand import Errands
 from chronograph.log.kafka.producing import RECORD_OVERHEAD, drain, produce
 from chronograph.model.errors import Fenced, LogError
 from chronograph.wire.records import Outgoing, Place
@@ -57,6 +59,7 @@ class KafkaMember:
         self._changed = False
         self._generation: Any = None
         self._pool = ThreadPoolExecutor(_INITIALISERS, "chronograph-fence")
+        self._errands = Errands("chronograph-offsets")
         self._producers: list[Future[Producer]] = []
         self._producer: Producer | None = None
         self._consumer = clients.consumer(
@@ -147,7 +150,9 @@ class KafkaMember:
                     queued[record.topic] += size
                 produce(producer, record, delivered if record.topic == self._topics.events else None)
             drain(producer, self._timeout)
-            producer.send_offsets_to_transaction(positions, self._generation, self._timeout)
+            # If all brokers go down during this call, librdkafka 2.16 may never return from it.
+            send = partial(producer.send_offsets_to_transaction, positions, self._generation, self._timeout)
+            self._errands.run(send, self._timeout)
             producer.commit_transaction(self._timeout)
         except KafkaException as error:
             # Never retried or aborted: a late request of this producer could end its next transaction.
@@ -164,5 +169,6 @@ class KafkaMember:
     def close(self) -> None:
         self._drop_producers()
         self._pool.shutdown(wait=False)
+        self._errands.close()
         with suppress(KafkaException, RuntimeError):
             self._consumer.close()
