@@ -46,7 +46,7 @@ class Outside:
             self.inputs.tend(self._ticks())
         if self._effects:
             # A flood stays in its source. In the inboxes, every other message would have to wait behind it.
-            digested = all(shard.results.is_digested(engine.shards) for shard in engine.shards.values())
+            digested = all(shard.brought.is_digested(engine.shards) for shard in engine.shards.values())
             engine.feed_results(self._effects.results(from_sources=digested and engine.wants_sources()))
 
     def committed(self, batch: Batch) -> None:
