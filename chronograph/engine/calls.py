@@ -28,7 +28,7 @@ class Calls:
     def __init__(self, store: Store) -> None:
         self._fresh: list[OpenCall] = []
         self._released = math.inf
-        self.epochs: Counter[int] = Counter()
+        self.stamps: Counter[int] = Counter()
         self.by_id: dict[tuple[str, str], OpenCall] = {}
         self.cancelled: list[OpenCall] = []
         """Those of removed vertices, until their clients and their functions are told."""
@@ -43,10 +43,10 @@ class Calls:
 
     def summary(self) -> tuple[int, list[str]]:
         """How many there are, and a few of their addresses."""
-        return self.epochs.total(), list(islice(self._open, 3))
+        return self.stamps.total(), list(islice(self._open, 3))
 
     def take_released(self) -> float:
-        """The earliest epoch that has lost its last call since this was last asked."""
+        """The earliest stamp that has lost its last call since this was last asked."""
         released, self._released = self._released, math.inf
         return released
 
@@ -76,7 +76,7 @@ class Calls:
         if self._askers:
             call.tokens += self._askers.get(_name(call), ())
         self._open.setdefault(address, {})[version] = call
-        self.epochs[pending.epoch] += 1
+        self.stamps[pending.stamp] += 1
         self._fresh.append(call)
         if pending.id is not None:
             self.by_id[address, pending.id] = call
@@ -90,10 +90,10 @@ class Calls:
             del self._open[address]
         if call.pending.id is not None:
             self.by_id.pop((address, call.pending.id), None)
-        self.epochs[call.pending.epoch] -= 1
-        if not self.epochs[call.pending.epoch]:
-            del self.epochs[call.pending.epoch]
-            self._released = min(self._released, call.pending.epoch)
+        self.stamps[call.pending.stamp] -= 1
+        if not self.stamps[call.pending.stamp]:
+            del self.stamps[call.pending.stamp]
+            self._released = min(self._released, call.pending.stamp)
         return call
 
 

@@ -76,13 +76,13 @@ class CommandQueue:
         self._shard.draft.moved = True
 
     def _run_commands(self, item: Commands) -> int:
-        shard, epoch = self._shard, self._shard.rounds.open
+        shard, stamp = self._shard, self._shard.rounds.open
         own = item.boxes.get(shard.index, [])
-        handled = shard.turn(own, epoch) if own else 0
+        handled = shard.turn(own, stamp) if own else 0
         if handled < len(own):
             self._items.appendleft(item)
             item = item.split(own[handled][4])
-        shard.post({target: rows for target, rows in item.boxes.items() if target != shard.index}, epoch)
+        shard.post({target: rows for target, rows in item.boxes.items() if target != shard.index}, stamp)
         self._advance(item.end)
         return max(1, item.size)
 
@@ -95,15 +95,15 @@ class CommandQueue:
         except Unreadable as error:
             self._items.appendleft(Reject(error, item.record, item.end))
             return 1
-        count, epoch = 0, shard.rounds.open
+        count, stamp = 0, shard.rounds.open
         # A screen looks for a step that kills the process, and only the graph's own code can be one.
         if (shard.screen is None or not shard.store.definition.behaviors) and run.as_columns(shard.draft):
             count = run.bulk.count
-            shard.count_steps(count, shard.next_clock(), epoch)
+            shard.count_steps(count, shard.next_clock(), stamp)
             shard.stepper.vertex._room -= len(item.record.value() or b"")
         elif not run.done:
-            count, boxes = run.as_rows(_BULK_ROWS, lambda rows: shard.turn(rows, epoch), shard.draft)
-            shard.post(boxes, epoch)
+            count, boxes = run.as_rows(_BULK_ROWS, lambda rows: shard.turn(rows, stamp), shard.draft)
+            shard.post(boxes, stamp)
         if not run.done:
             self._items.appendleft(item)
         self._advance(item.end if run.done else shard.ledger.commands)

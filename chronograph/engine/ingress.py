@@ -125,13 +125,13 @@ class Ingress:
                     raise Overrun("the process died each time it ran on this record")
                 if spec is None:
                     raise NotFound(f"this graph has no ingress from {topic}")
-                stamp = record.timestamp()[1] * 1000
+                written = record.timestamp()[1] * 1000
                 for item in spec.function(_Incoming(record, formats)) or ():
                     if type(item) is not tuple or not 2 <= len(item) <= 3:
                         raise InvalidValue(
                             f"ingress must yield (address, message) or (address, message, time), not {item!r:.80}"
                         )
-                    time = check_micros(stamp) if len(item) == 2 or item[2] is None else to_micros(item[2])
+                    time = check_micros(written) if len(item) == 2 or item[2] is None else to_micros(item[2])
                     v._row = name, b"", time, None, 0, None
                     v.send(item[0], item[1])
                 stepper.running = None

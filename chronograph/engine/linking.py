@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from chronograph.engine.hooks import hook_of
 from chronograph.engine.shelf import Shelf, Tier, edge_keys
 from chronograph.model import values
 from chronograph.model.addresses import kind_of
@@ -29,7 +28,7 @@ def run(bulk: Bulk, offset: int, store: "Store") -> Links | None:
     """Take all the steps or, if any of them would fail or do more than link, none."""
     if store.outdated or store.definition.ordered:
         return None
-    if (hook := hook_of(store.definition)) and any(map(hook.watches, set(map(kind_of, bulk.vertex.values)))):
+    if (hook := store.definition.hook) and any(map(hook.watches, set(map(kind_of, bulk.vertex.values)))):
         return None
     states = _states(bulk.vertex.values, store)
     if states is None or not all(map(_is_plain, bulk.body.values)):

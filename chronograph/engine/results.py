@@ -33,19 +33,19 @@ class Results:
         return not brought or all(shard.ledger.handled[source] >= brought[index] for index, shard in shards.items())
 
     def run(self) -> int:
-        """Take one turn, at the next results of one epoch."""
+        """Take one turn, at the next results of one stamp."""
         shard, waiting = self._shard, self.waiting
         if shard.calls.cancelled:
             return self._cancel()
         if not waiting:
             return 0
-        epoch = self._epoch(waiting[0])
+        stamp = self._stamp(waiting[0])
         taken: list[Result] = []
-        while waiting and len(taken) < _TURN_RESULTS and self._epoch(waiting[0]) == epoch:
+        while waiting and len(taken) < _TURN_RESULTS and self._stamp(waiting[0]) == stamp:
             result = waiting.popleft()
             if result.call is None or result.call.live:
                 taken.append(result)
-        handled = shard.turn(list(map(self._row, taken)), epoch) if taken else 0
+        handled = shard.turn(list(map(self._row, taken)), stamp) if taken else 0
         waiting.extendleft(reversed(taken[handled:]))
         for result in taken[:handled]:
             self._report(result)
@@ -60,9 +60,9 @@ class Results:
         draft.moved = True
         return len(cancelled)
 
-    def _epoch(self, result: Result) -> int:
-        """A call is work in its cause's epoch. What a source brings is new."""
-        return result.call.pending.epoch if result.call else self._shard.rounds.open
+    def _stamp(self, result: Result) -> int:
+        """A call is work of its cause's stamp. What a source brings is new."""
+        return result.call.pending.stamp if result.call else self._shard.rounds.open
 
     def _row(self, result: Result) -> Row:
         body, call = values.encode(result.outcome), result.call

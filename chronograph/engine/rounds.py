@@ -53,7 +53,7 @@ class Rounds:
     @property
     def held(self) -> int:
         """The earliest stamp of a notification or a pending call."""
-        return min([self._shard.store.notes.next_due() or NEVER, *self._shard.calls.epochs])
+        return min([self._shard.store.notes.next_due() or NEVER, *self._shard.calls.stamps])
 
     def begin_closing(self, epoch: int) -> None:
         """With ingress, whoever runs the engine calls `close` once the records that exist by now are taken in."""

@@ -14,7 +14,6 @@ from chronograph.engine.builtins import BUILTINS
 from chronograph.engine.clock import Clock
 from chronograph.engine.draft import Draft
 from chronograph.engine.failures import Overrun
-from chronograph.engine.hooks import hook_of
 from chronograph.engine.migrating import unmigrated
 from chronograph.engine.store import Store
 from chronograph.engine.vertex import Effects, LiveVertex
@@ -64,7 +63,7 @@ class Stepper:
         first = len(states)
         skipped: set[int] = set()
         resent: dict[int, Row] = {}
-        v._boxes, v._store, hook = defaultdict(list), store, hook_of(store.definition)
+        v._boxes, v._store, hook = defaultdict(list), store, store.definition.hook
         shortcut_bytes = 0 if store.outdated else SMALL_STATE_BYTES
         if self.condemned and self.condemned(rows[0]):
             rows = [(*rows[0][:5], replace(options_of(rows[0]), condemned=True))]
@@ -266,7 +265,7 @@ class Stepper:
         if letter.version is None or options.op == "get":
             return False
         change = Change(draft.steps, outcome.logged_op(options), letter.error)
-        if hook := hook_of(store.definition):
+        if hook := store.definition.hook:
             change.memos = hook.failed(v, options)
         if options.timer is not None:
             (change.timers if options.op == "timer" else change.notes).append(TimerEvent(options.timer))

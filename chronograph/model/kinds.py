@@ -10,13 +10,10 @@ import msgspec
 
 from chronograph.model.behavior import Behavior, absent, from_function, same_function
 from chronograph.model.errors import DefinitionError
+from chronograph.model.hooks import Hook, Op
 
 F = TypeVar("F", bound=Callable[..., object])
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
-Hook = Callable[[Any, Callable[[Any, Any], object], Any], object]
-"""`hook(v, function, msg)`."""
-Op = Callable[[Any, bytes], None]
-"""`op(v, json)`."""
 M = TypeVar("M", bound=Migration)
 
 VIEW_NAMES = ("vertices", "edges", "events", "edge_events", "in_flight")
@@ -30,7 +27,6 @@ class Kinds:
         self.shapes: dict[str, int] = {}
         """The version of each kind's latest migration."""
         self.hook: Hook | None = None
-        """Runs each step, in place of the plain call of the step's function."""
         self.ops: dict[str, Op] = {}
         """Built-in commands of the further programming models."""
         self._absent = lru_cache(1024)(lambda kind: absent(kind, self._known))

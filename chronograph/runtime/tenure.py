@@ -139,7 +139,7 @@ class Tenure:
         return self._pending_calls() > sum(call.live for call in self._withheld)
 
     def _pending_calls(self) -> int:
-        return sum(sum(shard.calls.epochs.copy().values()) for shard in self._engine.shards.values())
+        return sum(sum(shard.calls.stamps.copy().values()) for shard in self._engine.shards.values())
 
     def _readers(self) -> list[Reader]:
         """Those whose records would be taken. Waiting on another would end at once, again and again."""

@@ -9,7 +9,7 @@ from chronograph.engine.vertex import LiveVertex
 from chronograph.model.behavior import Behavior, same_function
 from chronograph.model.errors import DefinitionError
 from chronograph.model.fields import Path, may_have
-from chronograph.model.kinds import Op
+from chronograph.model.hooks import Op
 from chronograph.triggers import echoes
 from chronograph.triggers.accumulators import Accumulators
 from chronograph.triggers.firing import Trigger, fire

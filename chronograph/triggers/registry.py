@@ -10,7 +10,6 @@ from chronograph.model.errors import DefinitionError
 from chronograph.model.fields import Path, field_path
 
 if TYPE_CHECKING:
-    from chronograph.engine.hooks import Hook
     from chronograph.triggers.reactions import Reactions
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -21,9 +20,7 @@ class Reactive(Definition):
     def _reactions(self) -> "Reactions":
         from chronograph.triggers.reactions import Reactions  # The engine is slow to import.
 
-        reactions = Reactions()
-        hook: Hook = reactions
-        self.hook = hook
+        self.hook = reactions = Reactions()
         self.ops |= reactions.ops()
         self.contribute = reactions.giving.contribute  # type: ignore[method-assign]
         return reactions

@@ -18,7 +18,7 @@ PENDING: Final = "pending"
 class Pending(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     message: Raw
     time: int
-    epoch: int
+    stamp: int
     cause: int
     sender: str | None = None
     reply: str | None = None
