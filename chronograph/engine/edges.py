@@ -30,6 +30,10 @@ EdgeEvent = tuple[str, str, int, int, bytes]
 _ABSENT: Facts = (0, 0, NO_PROPS)
 
 
+def pack(count: int, time: int, props: bytes) -> Packed:
+    return time if count == 1 and props == NO_PROPS else _HEAD.pack(count, time) + props
+
+
 def _unpack(packed: Packed) -> Facts:
     if isinstance(packed, int):
         return 1, packed, NO_PROPS
@@ -61,7 +65,7 @@ class EdgeSet(msgspec.Struct, gc=False):
             edges = self.labels[label] = {}
         before = len(edges)
         if count:
-            edges[target] = time if count == 1 and props == NO_PROPS else _HEAD.pack(count, time) + props
+            edges[target] = pack(count, time, props)
         else:
             edges.pop(target, None)
             if not edges:
@@ -74,9 +78,11 @@ class EdgeSet(msgspec.Struct, gc=False):
                     del self.targets[target]
 
     def extend(self, label: str, edges: dict[str, Packed]) -> None:
-        """Add edges that are new, as a checkpoint holds them."""
-        self.labels.setdefault(label, {}).update(edges)
-        self.size += len(edges)
+        """Add or replace edges, as a checkpoint holds them."""
+        own = self.labels.setdefault(label, {})
+        before = len(own)
+        own.update(edges)
+        self.size += len(own) - before
 
 
 class Shelved(msgspec.Struct, gc=False):
@@ -86,7 +92,10 @@ class Shelved(msgspec.Struct, gc=False):
     number: int
 
     def copy(self) -> EdgeSet:
-        return self.shelf.edges(self.number)
+        edges = EdgeSet()
+        for label, entries in self.shelf.edges(self.number):
+            edges.extend(label, dict(entries))
+        return edges
 
 
 _NO_EDGES = EdgeSet()

@@ -4,7 +4,7 @@ Steps may run between pages. Each vertex is copied at one moment, with its versi
 the pages, and then the blocks after that ledger, fold to the exact store.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -52,7 +52,7 @@ class _Held(NamedTuple):
 
     field: str
     name: str
-    entries: Mapping[Any, Any]
+    entries: Iterable[tuple[Any, Any]]
     release: Iterable[None] = ()
     """To be run through once the entries are no longer needed."""
 
@@ -71,7 +71,7 @@ class _Pager:
         share: dict[Any, Any] = {}
         getattr(self.page, held.field).append((address, held.name, share))
         weigh = _WEIGH[held.field]
-        for key, value in held.entries.items():
+        for key, value in held.entries:
             if self.size > _PAGE_BYTES:
                 yield self.turn()
                 share = {}
@@ -95,7 +95,7 @@ def pages(store: Store, roster: Roster) -> Iterator[bytes | None]:
         if address in store.outdated:
             pager.page.outdated[address] = store.outdated[address]
         if cell.extras is not None or address in store.timers.by_vertex or address in store.notes.by_vertex:
-            for held in _hold(_collections(store, address, cell)):
+            for held in _hold(_collections(store, address, cell)) + _shelved(cell):
                 yield from pager.spread(address, held)
         if pager.size > _PAGE_BYTES:
             yield pager.turn()
@@ -109,10 +109,15 @@ def _collections(store: Store, address: str, cell: Cell) -> Iterator[_Slot]:
         if address in timers.by_vertex:
             yield field, timers.by_vertex, address
     if (extras := cell.extras) is not None:
-        edges = extras.edges.copy() if isinstance(extras.edges, Shelved) else extras.edges
+        edges = None if isinstance(extras.edges, Shelved) else extras.edges
         for field, holder in ("edges", edges and edges.labels), ("tables", extras.tables), ("memos", extras.memos):
             if holder:
                 yield from ((field, holder, name) for name in holder)
+
+
+def _shelved(cell: Cell) -> list[_Held]:
+    edges = cell.extras and cell.extras.edges
+    return [_Held("edges", *run) for run in edges.shelf.edges(edges.number)] if isinstance(edges, Shelved) else []
 
 
 def _hold(slots: Iterable[_Slot]) -> list[_Held]:
@@ -122,10 +127,10 @@ def _hold(slots: Iterable[_Slot]) -> list[_Held]:
         entries = holder[name]
         if len(entries) <= room and not isinstance(entries, Overlay):
             room -= len(entries)
-            held.append(_Held(field, name, dict(entries)))
+            held.append(_Held(field, name, dict(entries).items()))
         else:
             holder[name] = overlay = Overlay(entries)
-            held.append(_Held(field, name, entries, _release(holder, name, overlay)))
+            held.append(_Held(field, name, entries.items(), _release(holder, name, overlay)))
     return held
 
 

@@ -5,13 +5,14 @@ size of the next, so adding edges costs a logarithm each however many there are.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from chronograph.engine.edges import EdgeSet, Shelved
+from chronograph.engine.edges import Packed, Shelved, pack
 from chronograph.engine.names import Names
 from chronograph.wire.bulk import Numbers
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from chronograph.engine.store import Cell
 
 _TARGET_BITS = 32
+_UNPACKED_EDGES = 4096
 
 
 class Tier(NamedTuple):
@@ -88,15 +90,21 @@ class Shelf:
         extras = self._owners[number].extras
         return extras is not None and isinstance(extras.edges, Shelved) and extras.edges.number == number
 
-    def edges(self, number: int) -> EdgeSet:
-        """A copy of one vertex's edges."""
-        edges, base = EdgeSet(), number << _TARGET_BITS
+    def edges(self, number: int) -> list[tuple[str, Iterator[tuple[str, Packed]]]]:
+        """One vertex's edges as they are now, in runs of a label, of which a later overrides an earlier.
+
+        Tiers never change, so a run is unpacked only as far as it is read, whatever is loaded meanwhile.
+        """
+        runs, base = [], number << _TARGET_BITS
         for label, tiers in self._tiers.items():
             for tier in tiers:
                 start, stop = tier.keys.searchsorted([base, base + (1 << _TARGET_BITS)])
                 if start < stop:
-                    keys, *columns = tier.take(slice(start, stop))
-                    targets = self._targets.texts(keys - base).to_pylist()
-                    for target, *facts in zip(targets, *(column.tolist() for column in columns), strict=True):
-                        edges.set(target, label, *facts)
-        return edges
+                    runs.append((label, self._unpacked(tier.take(slice(start, stop)), base)))
+        return runs
+
+    def _unpacked(self, run: Tier, base: int) -> Iterator[tuple[str, Packed]]:
+        for start in range(0, len(run.keys), _UNPACKED_EDGES):
+            keys, *columns = run.take(slice(start, start + _UNPACKED_EDGES))
+            targets = self._targets.texts(keys - base).to_pylist()
+            yield from zip(targets, map(pack, *(column.tolist() for column in columns)), strict=True)

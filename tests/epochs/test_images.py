@@ -1,10 +1,12 @@
 """A checkpoint copies little at a time, and is exact though steps go on."""
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chronograph.engine import image, overlay
+from chronograph.engine import image, overlay, shelf
 from chronograph.engine.overlay import Overlay
 from chronograph.engine.roster import Roster
 from chronograph.engine.store import Store
@@ -80,3 +82,27 @@ def test_a_large_table_is_taken_as_of_one_moment_without_a_copy(monkeypatch, giv
     assert list(restored.cells["big/a"].extras.tables["t"].items()) == list(as_of.items())
     assert cell.extras.tables["t"] is table
     assert list(table.items()) == list(expected.items())
+
+
+def test_a_loaded_hub_is_taken_as_of_one_moment_and_unpacked_a_little_at_a_time(monkeypatch):
+    monkeypatch.setattr(image, "_PAGE_BYTES", 200)
+    monkeypatch.setattr(shelf, "_UNPACKED_EDGES", 4)
+    store, restored = (Store(Definition("g"), 0, 1) for _ in range(2))
+    cell, loaded, unpacked = store.add_cell("hub/a"), shelf.Shelf(), []
+
+    def load(targets, time):
+        numbers = np.sort(loaded.target_numbers(pa.array([f"leaf/{each}" for each in targets])))
+        keys, ones = shelf.edge_keys(np.int64(loaded.source_number(cell)), numbers), np.ones_like(numbers)
+        loaded.add("", shelf.Tier(keys, ones, ones * time, np.full(len(keys), b"{}", object)))
+
+    load(range(100), 1)
+    load(range(95, 105), 2)
+    monkeypatch.setattr(shelf, "pack", lambda count, time, props: unpacked.append(time) or time)
+    for page in image.pages(store, Roster(store.cells)):
+        image.load(restored, page)
+        assert len(unpacked) < 10
+        if unpacked:
+            load(range(200), 3)
+        unpacked.clear()
+    edges = restored.cells["hub/a"].extras.edges
+    assert (edges.size, edges.labels) == (105, {"": {f"leaf/{each}": 1 + (each >= 95) for each in range(105)}})
