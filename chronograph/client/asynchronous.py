@@ -12,6 +12,7 @@ from chronograph.client.async_watching import AsyncWatch
 from chronograph.client.connection import Connection
 from chronograph.client.convoys import Convoys
 from chronograph.client.live import Command, Consistency, pack_command, reply_value
+from chronograph.client.session import Session
 from chronograph.model.errors import ChronographError, Timeout
 from chronograph.model.times import Time
 from chronograph.model.types import Link, Put, Remove, Unlink
@@ -23,7 +24,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _THREADS = 32
-"""For every call but `send` and `ask`. Further ones wait their turn."""
+"""For every call but `send`, `ask`, `submit` and `call`. Further ones wait their turn."""
 
 
 def _threaded(
@@ -125,7 +126,18 @@ class AsyncConnection:
 
     async def submit(self, method: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
         """Start a program's method, and return once that is durable."""
-        await self.send(*await self._run(self.sync._submission, method, args, kwargs))
+        await self._session()
+        target, message, _ = self.sync._invocation(method, args, kwargs)
+        await self.send(target, message)
+
+    async def call(self, method: Callable[..., T], /, *args: Any, timeout: float | None = None, **kwargs: Any) -> T:
+        """Run a program's method, and return its result once that is committed. A timeout cancels nothing."""
+        await self._session()
+        target, message, read = self.sync._invocation(method, args, kwargs, timeout)
+        return read(await self.ask(target, message, timeout))
+
+    async def _session(self) -> Session:
+        return self.sync._session or await self._run(self.sync._open, create=True)
 
     async def flush(self) -> None:
         """Wait for the sends that are under way."""
@@ -155,7 +167,7 @@ class AsyncConnection:
         """Send a command and return its committed reply, as plain JSON values. A timeout cancels nothing."""
         try:
             async with asyncio.timeout(timeout) as limit:
-                session = self.sync._session or await self._run(self.sync._open, create=True)
+                session = await self._session()
                 asks = self._asks = self._asks or Asks(session)
                 with session.replies.expect(listen=False) as (token, reply):
                     await self._queue(pack_command(target, msg, time, id, token))
@@ -191,7 +203,6 @@ class AsyncConnection:
 
     load = _threaded(Connection.load)
     close_epoch = _threaded(Connection.close_epoch)
-    call = _threaded(Connection.call)
     snapshot = _threaded(Connection.snapshot)
     snapshots = _threaded(Connection.snapshots)
     delete_snapshot = _threaded(Connection.delete_snapshot)

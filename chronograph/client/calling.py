@@ -21,8 +21,18 @@ class Calling(Live):
 
         Raises `StepFailed` if any of its steps does. A timeout cancels nothing.
         """
-        from chronograph.programs.unpacking import Unpacker
+        target, message, read = self._invocation(method, args, kwargs, timeout)
+        return read(self.ask(target, message, timeout))
 
+    def submit(self, method: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
+        """Start a program's method without waiting. It is buffered like `send`, and `settle` waits for its end."""
+        target, message, _ = self._invocation(method, args, kwargs)
+        self.send(target, message)
+
+    def _invocation(
+        self, method: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, Any], timeout: float | None = None
+    ) -> tuple[str, Any, Callable[[Any], T]]:
+        """Where the call starts, its message, and what turns its reply into its result."""
         program, name = self._program_of(method)
         code = program.source.methods[name].function.__code__
         if (
@@ -30,21 +40,9 @@ class Calling(Live):
             and "timeout" in code.co_varnames[len(args) + 1 : code.co_argcount + code.co_kwonlyargcount]
         ):
             raise InvalidValue(f"timeout= is g.call's own, and {name} has one too; pass the method's by position")
-        reply = self.ask(*self._command(program, name, args, kwargs), timeout)
-        return Unpacker(program.classes).unpack(reply)  # type: ignore[no-any-return]
-
-    def submit(self, method: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
-        """Start a program's method without waiting. It is buffered like `send`, and `settle` waits for its end."""
-        self.send(*self._submission(method, args, kwargs))
-
-    def _submission(
-        self, method: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[str, Any]:
-        return self._command(*self._program_of(method), args, kwargs)
-
-    def _command(self, program: "Program", name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, Any]:
         message = msgspec.to_builtins(program.call(name, args, kwargs), str_keys=True)
-        return program.start(name, args, kwargs, (self._session or self._open(create=True)).graph.partitions), message
+        partitions = (self._session or self._open(create=True)).graph.partitions
+        return program.start(name, args, kwargs, partitions), message, program.result
 
     def _program_of(self, method: Callable[..., object]) -> tuple["Program", str]:
         if not isinstance(self._definition, Imperative):

@@ -29,7 +29,7 @@ class Change(msgspec.Struct, frozen=True):
     state: Any
     """After the step, without tables; None if the vertex is not alive. Typed where the graph's code is at hand."""
     op: str | None
-    """The built-in command, "timer", "resent", "result" or "migrate"; None for a plain message."""
+    """As on a step of `history`: the built-in command, or a word like "timer"; None for a plain message."""
     error: str | None
     edges: list[EdgeChange]
     tables: list[dict[str, Any]]

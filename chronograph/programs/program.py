@@ -14,6 +14,7 @@ from chronograph.programs.keys import key_text
 from chronograph.programs.messages import Hop
 from chronograph.programs.packing import Packer
 from chronograph.programs.source import Source
+from chronograph.programs.unpacking import Unpacker
 from chronograph.wire.records import partition_of
 
 
@@ -71,6 +72,9 @@ class Program:
             [packer.named(what, each) for each in args],
             {keyword: packer.named(what, each) for keyword, each in kwargs.items()},
         )
+
+    def result(self, reply: Any) -> Any:
+        return Unpacker(self.classes).unpack(reply)
 
     def start(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any], partitions: int) -> str:
         """The first key, where the arguments tell it. Otherwise each partial instance in turn."""
