@@ -4,12 +4,13 @@ import ast
 import copy
 import hashlib
 from collections.abc import Callable
+from functools import cache, partial
 from types import CodeType, FunctionType
 from typing import Any
 
 from chronograph.programs import aliases, syntax
 from chronograph.programs.fields import SITE
-from chronograph.programs.flow import NEXT, Cut
+from chronograph.programs.flow import NEXT, Cut, assigned_from
 from chronograph.programs.lazy import load_lazily
 from chronograph.programs.source import Method
 from chronograph.programs.statements import Translation
@@ -24,6 +25,7 @@ class Resumable:
         self.translation = translation = Translation(method)
         aliases.check(translation)
         self.cuts = {cut.next: cut for cut in translation.cuts}
+        self.assigned_from = cache(partial(assigned_from, translation.blocks))
         names = syntax.parameters(method.tree.args)[1:]
         tree = _machine(translation, kinds, names)
         self.version = hashlib.blake2b(ast.unparse(tree).encode(), digest_size=6).hexdigest()

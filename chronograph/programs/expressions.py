@@ -65,6 +65,8 @@ class Expressions:
         self.variables = (syntax.stored(method.tree) | set(syntax.parameters(method.tree.args))) - {method.me}
         self.temporaries: dict[str, str] = {}
         """The variables that the translation adds, and what the source calls their values."""
+        self.walks: set[str] = set()
+        """Those of them that are the iterators of loops with cuts."""
         self.cuts: list[Cut] = []
         self._unsteady: set[str] = set()
         """The variables that may be assigned in the middle of an expression."""
@@ -316,7 +318,7 @@ class Expressions:
 
     def begin_loop(self, target: ast.expr, items: ast.expr, exhausted: int) -> int:
         """Emit a loop's head, and return its block."""
-        rest = self.iterator(items).id
+        self.walks.add(rest := self.iterator(items).id)
         self.go(head := self.new_block(), items)
         item = self.store(self.temporary(ast.unparse(target)), expression(f"{SITE}.next({rest}, {SITE})", items))
         self.go_unless(expression(f"x is not {SITE}", items, x=item), exhausted)

@@ -55,6 +55,15 @@ def _jumps(node: ast.AST) -> list[int]:
     return [target for target in map(target_of, ast.walk(node)) if target is not None]
 
 
+def assigned_from(blocks: list[Block], start: int) -> set[str]:
+    """The variables that some path from this block assigns."""
+    numbers = [start]
+    for number in numbers:
+        block = blocks[number]
+        numbers += {*block.jumps(), *([block.cut.next] if block.cut else ())}.difference(numbers)
+    return set().union(*(syntax.stored(statement) for number in numbers for statement in blocks[number].body))
+
+
 def mark_live(blocks: list[Block], variables: set[str]) -> None:
     """Set each cut's `live`: the variables that some path after it reads before it assigns them."""
     live: list[set[str]] = [set() for _ in blocks]

@@ -75,6 +75,19 @@ def _resume(start: Callable[[Any], Any]) -> Callable[[Any, int], Any]:
     return build
 
 
+def _backwards(iterator: Any) -> list[Any]:
+    return _position(iterator) if length_hint(iterator) else [[], -1]
+
+
+def _deque_form(name: str, kind: type) -> tuple[type, Form]:
+    def position(iterator: Any) -> list[Any]:
+        if not length_hint(iterator):
+            next(iterator, None)  # Raises if the deque has changed its size.
+        return list(iterator.__reduce__()[1])
+
+    return kind, Form(name, position, kind, True)
+
+
 def _dict_forms(view: str) -> Iterator[tuple[type, Form]]:
     """A view or an iterator keeps its dict. Only the garbage collector's interface tells which that is."""
 
@@ -106,8 +119,16 @@ def _zip_parts(iterator: Any) -> list[Any]:
     return [bool(strict), *iterators]
 
 
+class _Indexed:
+    """Its iterator is that of a numpy array."""
+
+    def __getitem__(self, index: int) -> None: ...
+
+
+_SEQUENCES: tuple[Any, ...] = [], (), range(0), bytearray(), _Indexed()
+
 ITERATOR = Form("rest", _drained, lambda *items: iter(items), True)
-"""Any other iterator is read to its end."""
+"""Any other iterator is read to its end. `ahead` says when a variable may be."""
 
 FORMS: dict[type, Form] = {
     float: Form("float", _text, float),
@@ -140,11 +161,9 @@ FORMS: dict[type, Form] = {
     timedelta: Form("timedelta", _fields("days", "seconds", "microseconds"), timedelta),
     timezone: Form("timezone", lambda zone: [zone.utcoffset(None)], timezone),
     ZoneInfo: Form("ZoneInfo", _fields("key"), ZoneInfo),
-    type(iter([])): Form("iter", _position, _resume(iter), True),
-    type(iter(range(0))): Form("iter", _position, _resume(iter), True),
-    type(reversed([])): Form(
-        "reversed", lambda it: _position(it) if length_hint(it) else [[], -1], _resume(reversed), True
-    ),
+    **{type(iter(each)): Form("iter", _position, _resume(iter), True) for each in _SEQUENCES},
+    **{type(reversed(each)): Form("reversed", _backwards, _resume(reversed), True) for each in ([0], (0,))},
+    **dict([_deque_form("iter deque", type(iter(deque()))), _deque_form("reversed deque", type(reversed(deque())))]),
     enumerate: Form("enumerate", lambda iterator: iterator.__reduce__()[1], enumerate, True),
     zip: Form("zip", _zip_parts, lambda strict, *iterators: zip(*iterators, strict=strict), True),
     **dict(each for view in ("keys", "values", "items") for each in _dict_forms(view)),

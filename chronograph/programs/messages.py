@@ -9,17 +9,34 @@ from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import SHALLOW_BYTES
 
 
-class Frame(msgspec.Struct, array_like=True):
+class Rest(msgspec.Struct, array_like=True):
+    """A long loop: the memo of its items, the chunks there that it has yet to take, and the items in hand."""
+
+    name: str
+    next: int
+    end: int
+    items: list[Any]
+
+
+class Detour(msgspec.Struct, array_like=True):
+    """The way of a call that goes by its partial instance, and the range of chunks that each loop wants there."""
+
+    to: str
+    wanted: dict[str, tuple[int, int]] = {}
+
+
+class Frame(msgspec.Struct, array_like=True, omit_defaults=True):
     """A method that is under way."""
 
     method: str
     version: str
     block: int
     variables: dict[str, Any]
+    parked: dict[str, Rest] = {}
 
 
 class Hop(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """A new call, the frames of one that goes on, or one instance's result for `cg.everywhere`."""
+    """A new call, the frames of one that goes on, one instance's result for `cg.everywhere`, or a long loop's items."""
 
     call: str | None = None
     args: list[Any] = []
@@ -39,6 +56,11 @@ class Hop(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     """In a branch of `everywhere`: the address and the `gather` for its result."""
     lenders: list[str] = []
     """In such a branch: the vertices of whose state the waiting frames hold copies."""
+    park: dict[str, list[list[Any]]] = {}
+    """Chunks for the partial instance to keep, by memo. With none, it drops the memo."""
+    detour: Detour | None = None
+    fetched: dict[str, list[list[Any]]] = {}
+    """The chunks that its detours were for."""
 
 
 read_hop = msgspec.json.Decoder(Hop).decode

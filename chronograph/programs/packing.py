@@ -6,7 +6,8 @@ part of some vertex's state travels as `{"$of": [address, field, copy]}`: a loan
 
 import math
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from bisect import bisect
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from chronograph.model.errors import InvalidValue
@@ -15,8 +16,8 @@ from chronograph.programs import forms
 ATOMS = frozenset({type(None), bool, int, str})
 _NUMBERS = frozenset({bool, int, float})
 
-Drained = dict[int, tuple[Iterator[Any], list[Any]]]
-"""By identity, the iterators that were read to their end, and what they gave."""
+Drain = Callable[[Iterator[Any]], list[Any]]
+"""Reads an iterator to its end."""
 
 
 class Loan(NamedTuple):
@@ -29,14 +30,14 @@ class Packer:
     """Packs values that go together: one message's, or one vertex's."""
 
     def __init__(
-        self, classes: Mapping[str, Any], loans: Mapping[int, Loan] | None = None, drained: Drained | None = None
+        self, classes: Mapping[str, Any], loans: Mapping[int, Loan] | None = None, drain: Drain = forms.ITERATOR.parts
     ) -> None:
         self.seen: dict[int, tuple[int, Any]] = {}
         """By identity: the number, and the object, which is kept so that no other gets its identity."""
         self.lenders: set[str] = set()
         self._classes = classes
         self._loans = loans
-        self._drained = {} if drained is None else drained
+        self._drain = drain
         self._in_loan = False
         self._buffers: dict[int, list[Any]] = {}
 
@@ -46,6 +47,10 @@ class Packer:
             return self.pack(value)
         except (InvalidValue, RecursionError) as error:
             raise explained(what, error) from None
+
+    def has_met(self, identity: int) -> bool:
+        """Whether the object is mutable, and was packed or belongs to state."""
+        return identity in self.seen or identity in self._buffers or identity in (self._loans or ())
 
     def pack(self, value: Any) -> Any:
         kind = type(value)
@@ -113,25 +118,27 @@ class Packer:
             self.seen[id(value)] = len(self.seen), value
         return node
 
-    def _drain(self, iterator: Iterator[Any]) -> list[Any]:
-        if id(iterator) not in self._drained:
-            self._drained[id(iterator)] = iterator, forms.ITERATOR.parts(iterator)
-        return self._drained[id(iterator)][1]
-
     def _array(self, array: Any) -> Any:
-        """Views of one buffer arrive as separate arrays, so they arrive read-only."""
-        buffer = id(owner_of(array))
-        if self._loans and not self._in_loan and (loan := self._loans.get(buffer)):
+        if self._loans and not self._in_loan and (loan := self._loans.get(id(owner_of(array)))):
             return self._lend(Loan(loan.address, None), array)
-        parts = [*forms.array_parts(array), True]
-        if (first := self._buffers.setdefault(buffer, parts)) is not parts:
-            first[-1] = parts[-1] = False
+        parts = [*forms.array_parts(array), array.flags.writeable]
+        self._share(array, parts)
         self.seen[id(array)] = len(self.seen), array
         return {"$array": parts}
+
+    def _share(self, array: Any, parts: list[Any]) -> None:
+        """Views of one buffer arrive as separate arrays, so they arrive read-only, and stay so."""
+        if (first := self._buffers.setdefault(id(owner_of(array)), parts)) is not parts:
+            first[-1] = parts[-1] = False
 
 
 class Keeper(Packer):
     """Packs state. Each entry rests by itself, so two of them cannot be one object."""
+
+    def __init__(self, classes: Mapping[str, Any], loans: Mapping[int, Loan] | None) -> None:
+        super().__init__(classes, loans, _unstorable)
+        self._spans: list[tuple[int, int]] = []
+        """The memory of its arrays, in order."""
 
     def claim(self, value: Any) -> None:
         if id(value) in self.seen or id(value) in (self._loans or ()):
@@ -144,15 +151,20 @@ class Keeper(Packer):
     def _lend(self, loan: Loan, value: Any) -> Any:
         self._again(0)
 
-    def _drain(self, iterator: Iterator[Any]) -> list[Any]:
-        raise InvalidValue(f"holds a {type(iterator).__name__}; store a list")
+    def _share(self, array: Any, parts: list[Any]) -> None:
+        from numpy.lib.array_utils import byte_bounds
 
-    def _other(self, value: Any) -> Any:
-        node = super()._other(value)
-        self._buffers.clear()
-        if "$array" in node:
-            self.seen.setdefault(id(owner_of(value)), (0, value))
-        return node
+        if array.size:
+            start, end = span = byte_bounds(array)
+            place = bisect(self._spans, span)
+            if any(low < end and start < high for low, high in self._spans[max(0, place - 1) : place + 1]):
+                raise InvalidValue("would hold an array that overlaps another in the state; store a .copy() of it")
+            self._spans.insert(place, span)
+        self.seen.setdefault(id(owner_of(array)), (0, array))
+
+
+def _unstorable(iterator: Iterator[Any]) -> list[Any]:
+    raise InvalidValue(f"holds a {type(iterator).__name__}; store a list")
 
 
 def explained(what: str, error: Exception) -> InvalidValue:

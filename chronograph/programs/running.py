@@ -9,11 +9,13 @@ from chronograph.engine.vertex import LiveVertex
 from chronograph.model.addresses import check_address
 from chronograph.model.behavior import Behavior
 from chronograph.model.errors import InvalidValue
+from chronograph.programs import parking
+from chronograph.programs.ahead import ReadAhead
 from chronograph.programs.emit import Resumable
 from chronograph.programs.fields import SITE
 from chronograph.programs.flow import Cut
-from chronograph.programs.messages import Frame, Hop, dump, read_hop
-from chronograph.programs.packing import ATOMS, Drained, Packer, explained
+from chronograph.programs.messages import Detour, Frame, Hop, dump, read_hop
+from chronograph.programs.packing import ATOMS, Packer, explained
 from chronograph.programs.program import Program
 from chronograph.programs.site import Leaving, Site
 from chronograph.programs.unpacking import Unpacker
@@ -40,10 +42,20 @@ def _step(program: Program, field: str | None, v: LiveVertex, hop: Hop) -> None:
         hop.token = v._put_off_reply() or hop.token
     if hop.token is not None:
         v._more().answerable = hop.token
-    if hop.gather is None:
-        _run(program, Site(v, program, field, hop.home), v, hop)
-    else:
+    if hop.gather is not None:
         _gather(program, v, hop, hop.gather)
+    elif hop.detour is not None:
+        parking.pass_on(v, hop, hop.detour)
+    elif hop.park:
+        parking.keep(v, hop.park)
+    else:
+        site = Site(v, program, field, hop.home)
+        try:
+            _run(program, site, v, hop)
+        except parking.RanOut as short:
+            again = replace(read_hop(v._row[1]), detour=Detour(v.id, short.wanted))  # The method has changed `hop`.
+            v._post([site.instance()], dump(again, "a loop's variables"), None)
+            v._more().inert = v._cell.state is None
 
 
 def _run(program: Program, site: Site, v: LiveVertex, hop: Hop) -> None:
@@ -97,6 +109,8 @@ def _resume(program: Program, site: Site, hop: Hop) -> Stack:
                 "and settle before changing a method"
             )
         variables = dict(zip(frame.variables, unpacker.each(frame.variables.values()), strict=True))
+        for name, rest in frame.parked.items():
+            variables[name] = parking.Parked(rest, hop.fetched, program.classes)
         stack.append((method, frame.block, variables))
     if hop.results is not None:
         _give(stack, [Unpacker(program.classes).unpack(each) for each in hop.results])
@@ -105,16 +119,18 @@ def _resume(program: Program, site: Site, hop: Hop) -> Stack:
 
 def _leave(program: Program, site: Site, v: LiveVertex, hop: Hop, stack: Stack, cut: Cut, to: Any) -> None:
     what = f"what travels from line {cut.node.lineno} of {stack[-1][0].title}"
-    # Packing reads generators to their end, which runs the user's code. So that comes before the state is saved.
+    # Packing arguments reads iterators to their end, which may change the state. So that comes before it is saved.
     branch = program.call(cut.name, *to) if cut.sort == "everywhere" else None
-    drained: Drained = {}
-    frames, packer = _save_and_pack(site, hop, stack, drained, what)
-    if drained:
-        site.unsave()
-        frames, packer = _save_and_pack(site, hop, stack, drained, what)
+    frames, packer = _save_and_pack(program, site, v, hop, stack, what)
+    parked = parking.loops_of(frames)
+    parking.release(v, hop, parked)
     onward = Hop(frames=frames, token=hop.token, home=site.home, join=hop.join, lenders=hop.lenders)
     if branch is None:
         check_address(to)
+        if parked and parked - parking.loops_of(
+            hop.frames
+        ):  # Only by following the items is it sure to find them there.
+            onward.detour, to = Detour(to), site.instance()
         v._post([to], dump(onward, what), None)
         return
     home, onward.gather = site.instance(), f"{v.version} {v.id}"
@@ -125,26 +141,56 @@ def _leave(program: Program, site: Site, v: LiveVertex, hop: Hop, stack: Stack, 
     v._post(program.instances(v._partitions), sent, None)
 
 
-def _save_and_pack(site: Site, hop: Hop, stack: Stack, drained: Drained, what: str) -> tuple[list[Frame], Packer]:
+def _save_and_pack(
+    program: Program, site: Site, v: LiveVertex, hop: Hop, stack: Stack, what: str
+) -> tuple[list[Frame], Packer]:
     frames, objects = [], []
     for method, block, variables in stack:
-        frames.append(Frame(method.name, method.version, block, packed := variables.copy()))
+        frames.append(frame := Frame(method.name, method.version, block, variables.copy()))
         for name, value in variables.items():
-            if type(value) not in ATOMS:
-                objects.append((method, packed, name, site.real(value)))
-    packer = site.packer(site.save(hop.lenders), drained)
-    for method, packed, name, value in objects:
+            if type(value) is parking.Parked:
+                frame.parked[name] = frame.variables.pop(name).rest()
+            elif type(value) not in ATOMS:
+                frame.variables[name] = site.real(value)
+                objects.append((method, frame, name))
+    ahead = ReadAhead(program.classes, partial(_assigned_later, stack))
+    packer = site.packer(site.save(hop.lenders), ahead.drain)
+    for number, (method, frame, name) in enumerate(objects):
+        if name in method.translation.walks and parking.is_long(iterator := frame.variables[name]):
+            others = [each.variables.get(other) for _, each, other in objects[:number] + objects[number + 1 :]]
+            if parking.is_private(iterator, others, packer):
+                frame.variables[name] = iter(items := list(iterator))
+                if rest := parking.park(v, site.instance(), number, items, program.classes):
+                    frame.parked[name] = rest
+                    del frame.variables[name]
+    for method, frame, name in objects:
+        if name in frame.parked:
+            continue
+        ahead.variable = method, name
         try:
-            packed[name] = packer.pack(value)
+            frame.variables[name] = packer.pack(frame.variables[name])
         except (InvalidValue, RecursionError) as error:
-            raise explained(f"`{method.translation.temporaries.get(name, name)}`, in {what},", error) from None
+            raise _blamed(ahead.variable, error, what) from None
+    if sharing := ahead.find_sharing(packer):
+        raise _blamed(*sharing, what)
     return frames, packer
+
+
+def _assigned_later(stack: Stack) -> set[str]:
+    return set().union(*(method.assigned_from(block) for method, block, _ in stack))
+
+
+def _blamed(variable: tuple[Resumable, str], error: Exception, what: str) -> InvalidValue:
+    method, name = variable
+    return explained(f"`{method.translation.temporaries.get(name, name)}`, in {what},", error)
 
 
 def _finish(program: Program, site: Site, v: LiveVertex, hop: Hop, result: Any) -> None:
     if hop.join is not None or hop.token is not None:  # A submitted call's result goes nowhere.
         result = Packer(program.classes).named("the result", result)
     site.save(hop.lenders)
+    if hop.frames:
+        parking.release(v, hop)
     if hop.join is not None:
         address, gather = hop.join
         v._post([address], dump(Hop(result=result, gather=gather, token=hop.token, home=site.home), "the result"), None)
@@ -171,6 +217,7 @@ def _gather(program: Program, v: LiveVertex, hop: Hop, gather: str) -> None:
     except Exception as error:
         # To fail here would leave the parts waiting for ever. So the call fails in a step of its own.
         site.unsave()
+        v._unsend(v.id, v.version)
         try:
             v._post([v.id], dump(joined(), "the results"), None)
         except InvalidValue:

@@ -8,7 +8,7 @@ from chronograph.engine.vertex import LiveVertex
 from chronograph.model import values
 from chronograph.model.errors import InvalidValue
 from chronograph.programs.keys import key_text
-from chronograph.programs.packing import ATOMS, Drained, Keeper, Loan, Packer, explained
+from chronograph.programs.packing import ATOMS, Drain, Keeper, Loan, Packer, explained
 from chronograph.programs.stored import Stored, stored_class
 from chronograph.programs.unpacking import Unpacker
 from chronograph.wire.records import partition_of
@@ -190,7 +190,7 @@ class Site:
             return not value
         return VALUE not in state or values.encode(state[VALUE]) == self._start(name)
 
-    def packer(self, keeper: Keeper, drained: Drained) -> Packer:
+    def packer(self, keeper: Keeper, drain: Drain) -> Packer:
         """For the variables that leave: it knows which objects belong to state, here or elsewhere."""
         loans = self.arrived.loans if self.arrived else {}
         if keeper.seen:
@@ -198,4 +198,4 @@ class Site:
             for name, value in self._values.items():
                 if id(whole := value._held if isinstance(value, Stored) else value) in keeper.seen:
                     loans[id(whole)] = Loan(self.address, name)
-        return Packer(self._program.classes, loans, drained)
+        return Packer(self._program.classes, loans, drain)

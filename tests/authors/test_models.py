@@ -1,4 +1,4 @@
-"""Notifications, triggers and programs, where they meet the test connection, the change feed, migrations and asyncio."""
+"""Where notifications, triggers and programs meet the test connection, the change feed, migrations and asyncio."""
 
 import asyncio
 

@@ -1,7 +1,8 @@
 """Two names for one object, across a cut: the answer is Python's, or the step fails and says why."""
 
 import copy
-from itertools import count
+from collections import deque
+from itertools import count, groupby, islice, pairwise
 
 import numpy as np
 import pytest
@@ -14,6 +15,10 @@ graph = cg.Graph("aliases", 3)
 
 def grow(items):
     items.append(0)
+
+
+def words(text):
+    yield from text.split()
 
 
 @graph.program
@@ -105,6 +110,77 @@ class Aliases:
     def _taking(items):
         return (items.pop() for _ in range(2))
 
+    def generators_of_its_own(self, k):
+        skipped, found = {"b"}, []
+        for word in (each for each in words("a b c a") if each not in skipped):
+            found.append(self.n[k, word])
+        for first, second in pairwise(map(str.upper, "xyé")):
+            self.n[k, first, second] += 1
+        for number in {1, 2, 3}:
+            found.append(self.n[k, number])
+        return found
+
+    def sequences_change_under_a_loop(self, k):
+        found = []
+        for items in deque([1, 2, 3]), bytearray(b"abc"), np.arange(3):
+            for backwards in False, True:
+                for item in reversed(items) if backwards else items:
+                    found.append(int(item) + self.n[k, len(found)])
+                    items[1] += 1
+        return found
+
+    def filter_sees_later_changes(self, k):
+        seen = set()
+        for word in (each for each in "abab" if each not in seen):
+            self.n[k, word] += 1
+            seen.add(word)
+
+    def filter_sees_later_assignments(self, k):
+        best = 0
+        for number in filter(lambda each: each > best, [2, 1, 3]):
+            self.n[k, number] += 1
+            best = number
+
+    def generator_reads_state(self, k):
+        for size in (len(self.mine) for _ in range(3)):
+            self.n[k] += size
+
+    def iterator_is_shared(self, k):
+        numbers = map(abs, range(9))
+        for number in islice(numbers, 5):
+            if self.n[k, number] == 0:
+                break
+        return next(numbers)
+
+    def groups(self, k):
+        for letter, group in groupby("aabbcc"):
+            size = len(list(group))
+            self.n[k, letter] += size
+
+    def rows_of_a_matrix(self, k):
+        if not self.table[k]:
+            self.table[k].update(enumerate(np.zeros((3, 2))))
+        self.table[k][1] += 1
+        return self.table[k]
+
+    def overlapping_views_stored(self, k):
+        whole = np.zeros(4)
+        self.table[k].update(whole=whole, part=whole[1:3])
+
+    def views_after_several_cuts(self, k):
+        whole = np.zeros(4)
+        part = whole[:2]
+        self.n[k] = self.n[k, 2] = self.n[k, 3] = 1
+        part += 1
+        return whole
+
+    def views_stored_apart(self, k):
+        whole = np.zeros(4)
+        part = whole[:2]
+        self.n[k] = 1
+        self.arrays[k], self.arrays[k, 2] = whole, part
+        self.arrays[k] += 1
+
     def changed_by_a_function(self, k):
         row = self.lists[k]
         self.n[k] += 1
@@ -171,7 +247,7 @@ def g():
     [
         *("two_locals", "worklist", "callee_changes_argument", "back_at_its_state", "replaced_meanwhile", "copies"),
         *("values_change_under_a_loop", "operand_elsewhere", "views_of_two_keys", "arguments_of_everywhere"),
-        "generator_changes_state",
+        *("generators_of_its_own", "sequences_change_under_a_loop", "rows_of_a_matrix"),
     ],
 )
 def test_it_is_right(g, name):
@@ -188,6 +264,15 @@ def test_it_is_right(g, name):
         ("changed_after_it_was_stored", "where it is a copy"),
         ("array_view_changed", "where it is a copy"),
         ("views_of_a_local_array", "read-only"),
+        ("views_after_several_cuts", "read-only"),
+        ("views_stored_apart", "read-only"),
+        ("overlapping_views_stored", "self.table would hold an array that overlaps another"),
+        ("generator_changes_state", "`the rest of self._taking.* generator that uses state.* put list"),
+        ("generator_reads_state", "generator that uses self"),
+        ("filter_sees_later_changes", "an object that the method goes on using"),
+        ("filter_sees_later_assignments", "filter that uses `best`"),
+        ("iterator_is_shared", "islice that uses .* an object that the method goes on using"),
+        ("groups", "groupby that gives objects that can change"),
         ("stale_part", "would not see that"),
         ("stale_after_everywhere", "would not see that"),
         ("in_two_states", "self.lists would hold an object that is also elsewhere"),

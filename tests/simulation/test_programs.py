@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 
 from chronograph.model.values import encode
+from chronograph.programs import parking
 from chronograph.programs.keys import read_key
 from chronograph.wire.commands import REPLY
 from chronograph.wire.replies import COMPLETION
@@ -55,10 +56,12 @@ class ProgramWorld(EpochWorld):
         )
 
 
-def test_seeds(caplog):
+def test_seeds(caplog, monkeypatch):
     caplog.set_level(logging.ERROR, "chronograph")
     faults = Counter()
+    monkeypatch.setattr(parking, "CHUNK_ITEMS", 1)
     for seed in range(10):
+        monkeypatch.setattr(parking, "LONG_ITEMS", 0 if seed % 2 else 100)
         try:
             faults += ProgramWorld(seed).run()
         except Exception as error:
