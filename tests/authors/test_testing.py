@@ -110,7 +110,7 @@ def test_settle_runs_timers_that_are_due(g):
 
 
 def test_a_timer_that_never_lets_time_pass_is_reported():
-    with pytest.raises(cg.Timeout, match="after=0"), graph.test(START, timeout=0.3) as g:
+    with pytest.raises(cg.Timeout, match="after=0"), graph.test(START, timeout=3) as g:
         g.send("clock/a", {"set": {"spin": 0}, "again": 0})
         g.elapse(1)
 

@@ -1,6 +1,6 @@
 """A simulated run of a graph that uses logical time. A subclass brings the workload.
 
-It gives `define`, `command` and `check_steps`, and may give `load` and `snapshot`, which otherwise do nothing.
+It gives `define`, `command` and `check_steps`, and may give `load`, `order` and `snapshot`, which otherwise do nothing.
 """
 
 import random
@@ -31,6 +31,9 @@ class EpochWorld(World):
         raise NotImplementedError
 
     def load(self):
+        pass
+
+    def order(self):
         pass
 
     def snapshot(self):

@@ -8,10 +8,12 @@ import pytest
 
 from chronograph.engine import progress
 from chronograph.engine.inbox import Inbox
+from chronograph.engine.rounds import Rounds
 from chronograph.history import cut
 from chronograph.model.errors import LogDamaged
 from chronograph.runtime.tenure import Tenure
 from chronograph.wire.messages import PackedParcel, Parcel
+from chronograph.wire.stamps import NEVER
 from tests.simulation.checks import Violation
 from tests.simulation.cluster import Cluster
 from tests.simulation.log import SimulatedLog
@@ -98,7 +100,7 @@ def start_calls_before_their_commit(patch):
 
 
 def settle_without_pending_calls(patch):
-    patch.setattr(progress, "report", lambda ledger, held, report=progress.report: report(ledger, ()))
+    patch.setattr(Rounds, "held", NEVER)
 
 
 def forget_the_cursor(patch):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import chronograph as cg
 from chronograph.engine.intake import Commands, read_records
 from chronograph.engine.store import Store
+from chronograph.history.database import identifier
 from chronograph.log.embedded.reader import StoredRecord
 from chronograph.model.values import check_json
 from chronograph.wire import commands
@@ -119,8 +120,8 @@ def test_every_record_is_a_step_or_a_letter(seed, tmp_path, registry):
             resent += sum(step.op == "resent" and not step.error for step in history)  # These name a sender instead.
         assert len(handled) + resent == count
         assert min(succeeded, len(letters)) > 300
-        for view in ("vertices", "edges", "events", "edge_events", "in_flight", "account", "node", "plain"):
-            snapshot.sql(f"select * from {view}").fetchall()
+        for view in snapshot.catalog.names():
+            snapshot.sql(f"select * from {identifier(view)}").fetchall()
         before = g.get("account/a")
     with graph.connect(tmp_path / "fuzzed") as g:
         assert g.get("account/a") == before
