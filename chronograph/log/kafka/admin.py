@@ -19,6 +19,7 @@ K = TypeVar("K")
 
 _REPLICAS = 3
 _TRY_SECONDS = 5.0
+_REPLACE_SECONDS = 2.0
 _SETTLING_SECONDS = 5.0
 """How long a topic that should exist may be unknown to the broker asked."""
 _NO_GROUP = {KafkaError.GROUP_ID_NOT_FOUND}
@@ -40,32 +41,37 @@ class Admin:
     def _call(
         self,
         doing: str,
-        request: Callable[[float], Mapping[K, Future[Any]]],
+        request: Callable[[AdminClient, float], Mapping[K, Future[Any]]],
         tolerated: Collection[int] = (),
         leaders_of: Collection[str] = (),
     ) -> dict[K, Any]:
         """Make a request, again while the cluster is unsettled. Parts with a tolerated error are left out.
 
         librdkafka would ask a topic's old leaders for minutes, so those in `leaders_of` are looked up for each retry.
+        It clings to a dead controller too, so a client that keeps failing is replaced.
         """
         start, timeout = time.monotonic(), self.timeout
         stale: Collection[str] = ()
+        replace_at = start + _REPLACE_SECONDS
         while True:
             seconds = max(0.05, min(_TRY_SECONDS, start + timeout - time.monotonic()))
+            admin = self._admin  # Another thread may replace it, and its futures end only while it lives.
             try:
                 for topic in stale:
-                    self._admin.list_topics(topic, seconds)
+                    admin.list_topics(topic, seconds)
                 stale = leaders_of
-                futures = request(seconds)
+                futures = request(admin, seconds)
                 self._await_welcome(futures.values())
                 return {key: future.result() for key, future in futures.items() if not _failed(future, tolerated)}
             except KafkaException as failure:
-                self._admin.poll(0)  # Lets librdkafka say why.
+                admin.poll(0)  # Lets librdkafka say why.
                 if not self._welcomed:
                     self._clients.require_welcome()
                 error = self._clients.error(failure.args[0], doing)
                 unknown = failure.args[0].code() in _UNKNOWN
                 limit = timeout if isinstance(error, Unreachable) else unknown * _SETTLING_SECONDS
+                if isinstance(error, Unreachable) and time.monotonic() > replace_at and self._admin is admin:
+                    self._admin, replace_at = self._clients.admin(), time.monotonic() + _REPLACE_SECONDS
                 if time.monotonic() + 0.05 > start + min(limit, timeout):
                     raise error from None
                 time.sleep(0.05)
@@ -80,9 +86,9 @@ class Admin:
         )
 
     def _metadata(self) -> Any:
-        def request(seconds: float) -> dict[None, Future[Any]]:
+        def request(admin: AdminClient, seconds: float) -> dict[None, Future[Any]]:
             future: Future[Any] = Future()
-            future.set_result(self._admin.list_topics(timeout=seconds))
+            future.set_result(admin.list_topics(timeout=seconds))
             return {None: future}
 
         return self._call("listing topics", request)[None]
@@ -94,7 +100,7 @@ class Admin:
         names = TopicCollection(list(topics))
         return self._call(
             "describing topics",
-            lambda seconds: self._admin.describe_topics(
+            lambda admin, seconds: admin.describe_topics(
                 names, include_authorized_operations=True, request_timeout=seconds
             ),
             {*_UNKNOWN, *tolerated},
@@ -106,7 +112,7 @@ class Admin:
             return {}
         found = self._call(
             "reading settings",
-            lambda seconds: self._admin.describe_configs(resources, request_timeout=seconds),
+            lambda admin, seconds: admin.describe_configs(resources, request_timeout=seconds),
             tolerated,
         )
         return {key.name: {name: entry.value for name, entry in entries.items()} for key, entries in found.items()}
@@ -149,7 +155,7 @@ class Admin:
         topics = [NewTopic(spec.name, spec.partitions, replicas, config=spec.config | in_sync) for spec in missing]
         self._call(
             f"creating {', '.join(spec.name for spec in missing)}",
-            lambda seconds: self._admin.create_topics(topics, request_timeout=seconds, operation_timeout=seconds),
+            lambda admin, seconds: admin.create_topics(topics, request_timeout=seconds, operation_timeout=seconds),
             {KafkaError.TOPIC_ALREADY_EXISTS},
         )
         # Return only once each partition has a leader that answers.
@@ -167,11 +173,11 @@ class Admin:
             return {}
         level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
 
-        def request(seconds: float) -> dict[tuple[Place, bool], Future[Any]]:
+        def request(admin: AdminClient, seconds: float) -> dict[tuple[Place, bool], Future[Any]]:
             futures = {
                 ((partition.topic, partition.partition), end): future
                 for end, spec in ((False, OffsetSpec.earliest()), (True, OffsetSpec.latest()))
-                for partition, future in self._admin.list_offsets(
+                for partition, future in admin.list_offsets(
                     dict.fromkeys(partitions, spec), isolation_level=level, request_timeout=seconds
                 ).items()
             }
@@ -188,12 +194,12 @@ class Admin:
         partitions = [TopicPartition(*place, offset)]
         self._call(
             f"deleting old records of {place[0]}",
-            lambda seconds: self._admin.delete_records(partitions, request_timeout=seconds, operation_timeout=seconds),
+            lambda admin, seconds: admin.delete_records(partitions, request_timeout=seconds, operation_timeout=seconds),
             leaders_of=place[:1],
         )
 
     def owners(self, group: str) -> dict[int, str] | None:
-        def request(seconds: float) -> Mapping[str, Future[Any]]:
+        def request(_: AdminClient, seconds: float) -> Mapping[str, Future[Any]]:
             # librdkafka 2.16 aborts the process if this request times out and its coordinator then comes back. So the
             # request never times out: we stop waiting, and drop its client.
             admin = self._group_admin = self._clients.admin() if self._group_admin is None else self._group_admin

@@ -31,6 +31,7 @@ _GROUP = {
 }
 _TRANSACTION_MS = 60_000
 _WAIT_SECONDS = 0.1
+_OFFSETS_SECONDS = 10.0
 _INITIALISERS = 16
 
 
@@ -150,9 +151,9 @@ class KafkaMember:
                     queued[record.topic] += size
                 produce(producer, record, delivered if record.topic == self._topics.events else None)
             drain(producer, self._timeout)
-            # If all brokers go down during this call, librdkafka 2.16 may never return from it.
+            # If the group's coordinator goes down during this call, librdkafka 2.16 may never return from it.
             send = partial(producer.send_offsets_to_transaction, positions, self._generation, self._timeout)
-            self._errands.run(send, self._timeout)
+            self._errands.run(send, min(self._timeout, _OFFSETS_SECONDS))
             producer.commit_transaction(self._timeout)
         except KafkaException as error:
             # Never retried or aborted: a late request of this producer could end its next transaction.
