@@ -53,12 +53,20 @@ _CONSUMER = {
 
 _NO_ANSWER = {
     KafkaError._ALL_BROKERS_DOWN,
+    KafkaError._DESTROY,
+    KafkaError._DESTROY_BROKER,  # A bootstrap connection is dropped once the brokers are known.
     KafkaError._MSG_TIMED_OUT,
     KafkaError._NOENT,  # No partition that was asked about has a leader.
+    KafkaError._OUTDATED,
+    KafkaError._PARTIAL,
     KafkaError._RESOLVE,
+    KafkaError._RETRY,
     KafkaError._TIMED_OUT,
     KafkaError._TIMED_OUT_QUEUE,
     KafkaError._TRANSPORT,
+    KafkaError._UNKNOWN_BROKER,
+    KafkaError._UNSUPPORTED_FEATURE,  # Said too of a broker that has not yet told what it supports.
+    KafkaError._WAIT_CACHE,
     KafkaError._WAIT_COORD,
     KafkaError.BROKER_NOT_AVAILABLE,
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
