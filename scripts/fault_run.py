@@ -105,8 +105,14 @@ class Run:
             self.stop_worker()
         start = time.monotonic()
         self.alive.append(self.workers.process("tests.support.bank", self.kafka.url, GRAPH_PARTITIONS=str(PARTITIONS)))
-        eventually(lambda: len(owners(self.g)) == len(self.alive), HANG_SECONDS, "the new worker's assignment")
+        eventually(self._all_run, HANG_SECONDS, "the new worker's assignment")
         return start
+
+    def _all_run(self) -> bool:
+        for worker in self.alive:
+            if worker.poll() is not None:
+                raise Failure(f"a worker ended by itself:\n{worker.output}")
+        return len(owners(self.g)) == len(self.alive)
 
     def _victim(self) -> Worker:
         """A worker that has a colleague to take over."""
@@ -163,10 +169,7 @@ class Run:
         self.g.settle(HANG_SECONDS)
         seconds = time.monotonic() - start
         self.recoveries[name].append(seconds)
-        for worker in self.alive:
-            if worker.poll() is not None:
-                raise Failure(f"a worker ended by itself:\n{worker.output}")
-        eventually(lambda: len(owners(self.g)) == len(self.alive), HANG_SECONDS, "every worker's return")
+        eventually(self._all_run, HANG_SECONDS, "every worker's return")
         self.g.settle(HANG_SECONDS)
         return seconds
 

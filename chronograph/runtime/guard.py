@@ -1,8 +1,9 @@
 """Finds a step that kills its process, so that it cannot kill each owner of its shard in turn.
 
 A shard notes in `attempts` when it starts and when it stops in good order. After any other end, its next owner is
-careful for a while: before each turn it notes the rows. If it dies too, the owner after that runs those rows one at a
-time, noting each. A row that was running alone at two deaths becomes a dead letter, and is not run again.
+wary for a while, which costs nothing. If it dies meanwhile, the next is careful: before each turn it notes the rows. If
+that one dies too, the owner after it runs those rows one at a time, noting each. A row that was running alone at two
+deaths becomes a dead letter, and is not run again.
 """
 
 import hashlib
@@ -24,6 +25,7 @@ _STRIKES = 3
 
 class _Note(msgspec.Struct, omit_defaults=True):
     stopped: bool = False
+    wary: bool = False
     rows: frozenset[int] = frozenset()
     strikes: int = 0
     condemned: frozenset[int] = frozenset()
@@ -41,7 +43,9 @@ class Guard:
     def __init__(self, graph: StoredGraph, shards: Collection[int]) -> None:
         self._graph = graph
         self._shards = shards
-        self._found = {shard: note for shard, note in self._read().items() if not note.stopped}
+        unended = {shard: note for shard, note in self._read().items() if not note.stopped}
+        self._wary = set(unended)
+        self._found = {shard: note for shard, note in unended.items() if note.wary or note.condemned}
         for note in self._found.values():
             if note.strikes >= _STRIKES:
                 note.condemned |= note.rows
@@ -52,7 +56,7 @@ class Guard:
 
     @property
     def careful(self) -> bool:
-        return bool(self._found) and self._rows_left > 0
+        return bool(self._found and self._wary)
 
     def condemned(self, row: Row) -> bool:
         return bool(self._condemned) and _mark(row) in self._condemned
@@ -71,7 +75,6 @@ class Guard:
             note = _Note(rows=frozenset(marks[:1]), strikes=found.strikes + 1)
             self._alone, count = shard, 1
         self._write({shard: note})
-        self._rows_left -= count
         return rows[:count]
 
     def survived(self) -> None:
@@ -87,8 +90,15 @@ class Guard:
         )
         self._write({shard: _Note(stopped=True) for shard in self._shards if shard not in suspects})
 
+    def count(self, rows: int) -> None:
+        self._rows_left -= rows
+        if self._rows_left <= 0:
+            self.relax()
+
     def relax(self) -> None:
-        self._rows_left = 0
+        """The shards are past whatever their last owner died of."""
+        wary, self._wary = self._wary, set()
+        self._write({shard: _Note() for shard in wary})
 
     def _read(self) -> dict[int, _Note]:
         try:
@@ -102,6 +112,8 @@ class Guard:
     def _write(self, notes: dict[int, _Note]) -> None:
         for shard in notes.keys() & self._found.keys():
             notes[shard].condemned = self._found[shard].condemned
+        for shard in notes.keys() & self._wary:
+            notes[shard].wary = True
         if notes:
             topic = self._graph.topics.attempts
             self._graph.log.write([Outgoing(topic, shard, msgspec.json.encode(note)) for shard, note in notes.items()])

@@ -118,6 +118,7 @@ class Tenure:
         start = ticks()
         batch = self._host.execute(engine.stepper, partial(engine.run, self._refill))
         self._guard.survived()
+        self._guard.count(batch.steps)
         self._submit(batch, backlog=ticks() - start > INTAKE_SECONDS / 4)
         self.checkpoint()
 

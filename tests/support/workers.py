@@ -26,8 +26,9 @@ def eventually(probe, timeout=60.0, what="the condition"):
 
 def owners(g):
     """The workers among which every shard is shared out, or none while some shard has no owner."""
-    found = {shard.owner for shard in g.status()}
-    return set() if None in found else found
+    stored = g.stored()
+    found = stored.log.owners() or {}
+    return set(found.values()) if len(found) == stored.partitions else set()
 
 
 class Worker(subprocess.Popen):
