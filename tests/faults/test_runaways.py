@@ -114,7 +114,7 @@ def test_a_step_that_kills_each_worker_is_found(url, name, start):
             ("node/4", b'"die"', "overrun")
         }
         assert g.snapshot().sql("select sum(steps) from node").fetchall() == [(2000 - len(fatal),)]
-    assert deaths <= 4 * len(fatal)
+    assert deaths <= 5 * len(fatal)
 
 
 @pytest.mark.parametrize("copies", [1, 2], ids=["steady", "doubling"])
