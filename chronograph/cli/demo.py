@@ -31,7 +31,7 @@ def demo(
 ) -> None:
     """Build a small live graph, and query its present and its past."""
     rng = random.Random(1)
-    with graph.connect(url) as g, _worker(g.url):
+    with graph.connect(url) as g, _worker(g):
         print(f"Six depots, each a vertex with its own behaviour, get 500 crates each (log: {g.url}).")
         for address in _DEPOTS:
             g.send(address, Deliver(500))
@@ -62,15 +62,17 @@ def _report(g: "Connection", earlier: datetime) -> None:
 
 
 @contextmanager
-def _worker(url: str) -> Iterator[None]:
+def _worker(g: "Connection") -> Iterator[None]:
     """On Kafka the behaviours run in a Faust worker. An embedded connection runs them itself."""
-    if not url.startswith(KAFKA):
+    if not g.url.startswith(KAFKA):
         yield
         return
     print("Starting a Faust worker.")
-    command = [sys.executable, "-m", "chronograph", "worker", depots.__name__, "--url", url]
+    command = [sys.executable, "-m", "chronograph", "worker", depots.__name__, "--url", g.url]
     with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stdout=log, stderr=log) as worker:
         try:
+            while worker.poll() is None and not g.is_running():
+                time.sleep(0.1)
             yield
         except NeedsCode:
             log.seek(0)
