@@ -25,7 +25,7 @@ from tests.support.workers import Worker, Workers, eventually, owners
 ACCOUNTS = 10_000
 PARTITIONS = 6
 CHUNK = 200
-SECONDS_A_FAULT = 7
+SECONDS_A_FAULT = 12
 HANG_SECONDS = 180
 TARGETS = {"kill a worker": 15.0, "stop a worker": 3.0}
 
@@ -50,10 +50,14 @@ class Traffic(threading.Thread):
 
     def __init__(self, url: str, transfers: int, seconds: float, seed: int) -> None:
         super().__init__(daemon=True)
-        self.url, self.transfers, self.pause = url, transfers, seconds * CHUNK / transfers
+        self.url, self.transfers = url, transfers
         self.rng = random.Random(seed)
         self.expected: Counter[str] = Counter()
         self.sent = 0
+        self.spread_over(seconds)
+
+    def spread_over(self, seconds: float) -> None:
+        self.pause = seconds * CHUNK / max(CHUNK, self.transfers - self.sent)
 
     def run(self) -> None:
         with cg.connect("bank", self.url, timeout=10) as g:
@@ -194,15 +198,16 @@ def run(folder: Path, transfers: int, faults: int, seed: int) -> dict[str, list[
         trial.add_worker()
         traffic = Traffic(kafka.url, transfers, faults * SECONDS_A_FAULT, seed)
         traffic.start()
+        start = time.monotonic()
         drawn = trial.rng.choices(list(trial.faults), (6, 5, 4, 4, 3, 1, 1), k=faults)
         for number, name in enumerate(itertools.islice([*trial.faults, *drawn], faults), 1):
             seconds = trial.inflict(name)
             print(
                 f"{number}/{faults} {name}: running after {seconds:.1f} s; {traffic.sent:,} transfers sent", flush=True
             )
+            traffic.spread_over((faults - number) * (time.monotonic() - start) / number)  # To last until the end.
             if number % 10 == 0:
                 trial.check()
-        traffic.pause = 0
         traffic.join()
         g.settle(HANG_SECONDS)
         trial.check()
