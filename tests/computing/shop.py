@@ -4,7 +4,7 @@ import os
 
 import chronograph as cg
 
-graph = cg.Graph("shop", partitions=2)
+graph = cg.Graph("market", partitions=2)
 
 
 class Customer(cg.State):

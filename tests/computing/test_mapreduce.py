@@ -118,13 +118,13 @@ def test_without_the_code_states_are_dicts(url, connect):
     g = connect(shop.graph)
     g.send("customer/a", Buy("tea", 3))
     g.settle()
-    with cg.connect("shop", url) as plain:
+    with cg.connect("market", url) as plain:
         states = plain.snapshot().map_vertices(lambda v: [(v.id, v.state)], listed)
     assert states == {"customer/a": [{"spent": 3, "paid": {"tea": 3}}], "item/tea": [None]}
 
 
 def test_a_state_that_does_not_fit_is_named(tmp_path):
-    with cg.connect("shop", str(tmp_path / "g")) as g:
+    with cg.connect("market", str(tmp_path / "g")) as g:
         g.put("customer/a", {"stray": 1})
     with shop.graph.connect(str(tmp_path / "g")) as g, pytest.raises(cg.InvalidValue, match=r"customer/a .*stray"):
         g.snapshot().map_vertices(shop.states, listed)

@@ -16,7 +16,7 @@ from chronograph.runtime import credentials
 from tests.operators.conftest import PASSWORD, certificate
 from tests.support.bank import Deposit, balances, bank
 from tests.support.workers import eventually
-from tests.workers.test_faust import OWN_AGENTS
+from tests.workers.test_faust import OWN_AGENTS, create_own_topics
 
 WRONG = "wr0ng-h0rse"
 
@@ -103,6 +103,7 @@ def test_credentials_pass_between_faust_and_the_graph_both_ways(secured, name, w
     for graph, app in {f"{name}a": "app = graph.app(topic_partitions=1)", f"{name}b": ATTACHED}.items():
         rights = [("TOPIC", f"{graph}*", "ALL"), ("GROUP", f"{graph}*", "READ"), *worker_rights(graph)]
         kafka = secured.user(graph, *rights)
+        create_own_topics(graph, {"bootstrap.servers": secured.url.removeprefix("kafka://"), **kafka})
         code = OWN_AGENTS.format(app=app.format(kafka=kafka, password=PASSWORD, url=secured.url))
         (tmp_path / f"{graph}.py").write_text(code)
         environment = {"GRAPH_NAME": graph, "CHRONOGRAPH_URL": secured.url} | (

@@ -113,7 +113,7 @@ def test_two_graphs_report_and_then_stop_cleanly(kafka, name, workers, tmp_path)
         expected |= {"pending_calls": 1, "command_lag": 0, "ingress_lag": 0, "restore_seconds_count": 1}
         eventually(lambda: scrape(web, name).items() >= expected.items(), 20)
         assert scrape(web, name)["commit_seconds_count"] >= 2
-        assert scrape(web, f"{name}2").items() >= {"steps_total": 0, "shards_owned": 1}.items()
+        eventually(lambda: scrape(web, f"{name}2").items() >= {"steps_total": 0, "shards_owned": 1}.items(), 20)
 
         (tmp_path / "count").touch()
         g.send("call/stuck", "later")

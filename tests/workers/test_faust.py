@@ -8,6 +8,7 @@ from collections import Counter
 import psutil
 import pytest
 from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.support.bank import Deposit, Transfer, balances, bank
 from tests.support.workers import eventually, owners
@@ -79,6 +80,14 @@ async def announce():
 """
 
 
+def create_own_topics(name, settings):
+    """Faust would create them too, but may then join its group before the broker lists them, and ignore them."""
+    admin, topics = AdminClient(settings), {f"{name}-words", f"{name}-counts-changelog"}
+    for created in admin.create_topics([NewTopic(topic, 1) for topic in topics]).values():
+        created.result()
+    eventually(lambda: topics <= admin.list_topics(timeout=30).topics.keys())
+
+
 @pytest.mark.parametrize(
     "app",
     [
@@ -88,6 +97,7 @@ async def announce():
     ids=["app", "attach"],
 )
 def test_the_users_own_agents_and_tables_run_beside_the_graph(kafka, name, workers, tmp_path, app):
+    create_own_topics(name, {"bootstrap.servers": kafka.servers})
     (tmp_path / "service.py").write_text(OWN_AGENTS.format(app=app.format(url=kafka.url)))
     worker = workers.run(
         "-m", "chronograph", "worker", "service.py", "--url", kafka.url, "--without-web", GRAPH_NAME=name
