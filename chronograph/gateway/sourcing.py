@@ -27,6 +27,7 @@ from chronograph.wire.calls import Outcome, Result, Send
 
 _AHEAD_BYTES = MIB
 """A source that is this far ahead of its shard waits."""
+_CLEANUP_SECONDS = 2.0
 _FIRST_PAUSE_SECONDS = 0.5
 _logger = logging.getLogger("chronograph")
 
@@ -46,7 +47,7 @@ class Spring(outside.Source):
         self._sealed_bytes = 0
         self._flushes: list[Future[None]] = []
         self._taken = threading.Condition()
-        self._closed = False
+        self._closed = self._interrupted = False
         self._closing: Future[None] = Future()
         self._thread = threading.Thread(target=self._serve, name=f"chronograph-{address}", daemon=True)
 
@@ -87,6 +88,7 @@ class Spring(outside.Source):
         with self._taken:
             self._taken.wait_for(lambda: self._sealed_bytes < _AHEAD_BYTES or self._closed)
             if self._closed:
+                self._interrupted = True
                 raise asyncio.CancelledError
             news = self._sealed is None
             result = self._sealed = self._sealed or Result(self.id, Outcome())
@@ -130,6 +132,8 @@ class Spring(outside.Source):
             while not closing.done():
                 with suppress(SystemExit, KeyboardInterrupt):
                     loop.run_until_complete(closing)
+            if self._interrupted:  # It is cleaning up already, which a second cancellation would cut short.
+                loop.run_until_complete(asyncio.wait([run], timeout=_CLEANUP_SECONDS))
             run.cancel()
 
     async def _run(self) -> None:
