@@ -4,6 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 from chronograph.graph import Graph, connect, connect_async
+from chronograph.model.control import Operation, Shard
 from chronograph.model.errors import (
     AlreadyRunning,
     ChronographError,
@@ -14,6 +15,7 @@ from chronograph.model.errors import (
     NeedsCode,
     NoRetry,
     NotFound,
+    OperationFailed,
     StepFailed,
     StepsFailed,
     Timeout,
@@ -56,12 +58,15 @@ __all__ = [
     "NeedsCode",
     "NoRetry",
     "NotFound",
+    "Operation",
+    "OperationFailed",
     "Partial",
     "Partitioned",
     "Put",
     "Record",
     "Remove",
     "RetryAfter",
+    "Shard",
     "Source",
     "State",
     "StepFailed",

@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from chronograph.client.session import Session
+from chronograph.client.status import Survey
 from chronograph.log import urls
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
@@ -38,6 +39,7 @@ class Base:
         self._run = run
         self._log = urls.open_log(self.url, name, kafka, timeout)
         self._lock = threading.Lock()
+        self._routing = threading.Lock()
         self._session: Session | None = None
         self._unanswered: dict[int, object] = {}
         """A token for the last command sent to each shard, until that command is known to be handled."""
@@ -100,7 +102,8 @@ class Base:
     def _finish(self, session: Session) -> None:
         if session.runner is not None or (session.waiter.codeless() and not session.waiter.served()):
             try:
-                session.settle(None)
+                if not Survey(session.graph).paused:
+                    session.settle(None)
             except (NeedsCode, RuntimeError):  # As the interpreter ends, it may refuse to start a thread.
                 return
             except Timeout as error:

@@ -41,7 +41,7 @@ class Calling(Live):
         ):
             raise InvalidValue(f"timeout= is g.call's own, and {name} has one too; pass the method's by position")
         message = msgspec.to_builtins(program.call(name, args, kwargs), str_keys=True)
-        partitions = (self._session or self._open(create=True)).graph.partitions
+        partitions = (self._session or self._open(create=True)).graph.first_partitions
         return program.start(name, args, kwargs, partitions), message, program.result
 
     def _program_of(self, method: Callable[..., object]) -> tuple["Program", str]:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from chronograph.client.calling import Calling
+from chronograph.client.controlling import Controlling
 from chronograph.client.loading import Loading
 from chronograph.client.status import ShardStatus, status
 from chronograph.client.watching import Watching
 from chronograph.wire.letters import DeadLetter
 
 
-class Connection(Watching, Loading, Calling):
+class Connection(Watching, Loading, Calling, Controlling):
     """A connection to one graph. Threads may share it. Use it in a `with` block, or call `close`."""
 
     def dead_letters(self, closed: bool = False) -> list[DeadLetter]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, Literal, overload
 
 from chronograph.client.past import Past
-from chronograph.client.reading import read_live
+from chronograph.client.reading import Behind, read_live
 from chronograph.client.stale import read_as_of_epoch
 from chronograph.history.present import present
 from chronograph.log.epochs import take_ticket, write_markers
@@ -60,10 +60,11 @@ class Live(Past):
         self._append(*pack_command(target, msg, time, id, token))
 
     def _append(self, key: bytes, body: bytes, headers: Headers | None, timestamp_ms: int) -> None:
-        graph = (self._session or self._open(create=True)).graph
-        shard = partition_of(key, graph.partitions)
-        graph.log.append(graph.topics.commands, shard, body, key, headers, timestamp_ms)
-        self._unanswered[shard] = object()
+        session = self._session or self._open(create=True)
+        with self._routing:
+            shard = partition_of(key, session.routes)
+            self._log.append(session.graph.topics.commands, shard, body, key, headers, timestamp_ms)
+            self._unanswered[shard] = object()
         self._unsettled = True
 
     def put(self, address: str, fields: Mapping[str, Any], time: Time = None) -> None:
@@ -120,23 +121,29 @@ class Live(Past):
 
     def _get(self, addresses: list[str], timeout: float | None) -> list[Any]:
         session = self._open()
-        shards = {partition_of(check_address(each), session.graph.partitions) for each in addresses}
-        behind = {shard: token for shard, token in self._unanswered.copy().items() if shard in shards}
+        with self._routing:
+            routes, sent = session.routes, self._unanswered.copy()
+        shards = {partition_of(check_address(each), routes) for each in addresses}
+        behind = {shard: token for shard, token in sent.items() if shard in shards}
         self.flush()
         states = {}
         if addresses and (session.waiter.served() or (behind and session.waiter.codeless())):
             with suppress(NeedsCode):
-                live = read_live(session, addresses, set(behind), timeout)
-                self._answered(behind)
+                live = read_live(session, addresses, Behind(routes, behind.keys()), timeout)
+                # A command that was passed on to another shard may still wait there.
+                self._answered({} if session.paused or session.graph.scattered else behind)
                 states = {each: found and present(self._definition, found) for each, found in live.items()}
         if missing := [each for each in addresses if each not in states]:
             states.update(zip(missing, self.snapshot().states(missing), strict=True))
         return [states[each] for each in addresses]
 
     def _answered(self, sent: dict[int, object]) -> None:
-        for shard, token in sent.items():
-            if self._unanswered.get(shard) is token:
-                self._unanswered.pop(shard, None)
+        with self._routing:
+            for shard, token in sent.items():
+                if self._unanswered.get(shard) is token:
+                    del self._unanswered[shard]
+            if not self._unanswered and self._session is not None:
+                self._session.routes = self._session.graph.partitions
 
     def close_epoch(self) -> int:
         """In a graph with `epoch_every=None`: end the epoch after all that was sent, and return its number."""

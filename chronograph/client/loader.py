@@ -43,6 +43,8 @@ class Note(msgspec.Struct):
     rows: int = 0
     skipped: int = 0
     """The first rows, which an earlier load had."""
+    partitions: int = 0
+    """Over which its rows are spread. The shards count them, so this stays when the graph grows."""
 
 
 Settle = Callable[[str | None], None]
@@ -100,7 +102,8 @@ class Loader:
                 )
             if not (earlier := notes[known.fingerprint]).finished:
                 resumed = self._send(session, known, earlier, settle, fresh=False)
-        note = Note(note.run + 1 if note else 1, self._began, rows=whole.rows, skipped=known.rows if known else 0)
+        run, skipped = note.run + 1 if note else 1, known.rows if known else 0
+        note = Note(run, self._began, rows=whole.rows, skipped=skipped, partitions=session.routes)
         loaded = self._send(session, whole, note, settle, fresh=True)
         return Loaded(whole.rows, resumed.loaded + loaded.loaded, resumed.snapshots + loaded.snapshots)
 
@@ -116,7 +119,7 @@ class Loader:
             )
         if fresh:
             graph.put(entry, note)
-        packer = Packer(self._options, f"{head.fingerprint}/{note.run}", graph.partitions, note.began)
+        packer = Packer(self._options, f"{head.fingerprint}/{note.run}", note.partitions, note.began)
         tables = spool.by_vertex if self._options.key is None else spool.tables
         self._keep_running(session)
         with closing(LoadProgress(graph, spool.rows)) as progress:

@@ -1,9 +1,10 @@
 """`get`: asks the shards' owners for live state."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
@@ -11,16 +12,29 @@ from chronograph.client.session import Session
 from chronograph.model.addresses import check_address
 from chronograph.model.errors import InvalidValue
 from chronograph.wire.commands import option_headers
+from chronograph.wire.control import Placement
 from chronograph.wire.messages import Options
-from chronograph.wire.records import Outgoing, partition_of
-from chronograph.wire.replies import Live
+from chronograph.wire.records import Headers, Outgoing, partition_of
+from chronograph.wire.replies import ELSEWHERE, IF_PAUSED, Live, Reply
 
 _REQUEST_BYTES = 64 * 1024
 _read_answer = msgspec.json.Decoder(list[Live | None] | None).decode
+_Way = tuple[int, int | None]
+"""A vertex's shard, and the partition of `commands` through which to ask, if any."""
+
+
+class Behind(NamedTuple):
+    """Where a connection's commands may still wait, and over how many partitions it spreads them."""
+
+    routes: int
+    partitions: Collection[int]
+
+
+NOT_BEHIND = Behind(1, ())
 
 
 def read_live(
-    session: Session, addresses: Sequence[str], behind: set[int], timeout: float | None
+    session: Session, addresses: Sequence[str], behind: Behind, timeout: float | None
 ) -> dict[str, Live | None]:
     """The vertices that the owners could send; those too large for a reply are left out."""
     found: dict[str, Live | None] = {}
@@ -33,42 +47,70 @@ def read_live(
 def ask_shards(
     session: Session,
     addresses: Sequence[str],
-    behind: set[int],
+    behind: Behind,
     timeout: float | None,
     question: Callable[[list[str]], object] = list,
 ) -> list[tuple[list[str], msgspec.Raw]]:
-    """Each share of the addresses, and its shard's answer.
-
-    A request to a shard in `behind` queues after its commands. The others pass any backlog, and are lost if the shard
-    changes hands, so they are repeated.
-    """
-    graph, answers = session.graph, []
-    with ExitStack() as stack:
-        pending = []
-        for shard, share in _shares(addresses, graph.partitions):
-            token, future = stack.enter_context(session.replies.expect())
-            topic = graph.topics.commands if shard in behind else graph.topics.requests
-            body, headers = msgspec.json.encode(question(share)), option_headers(Options("get", token))
-            pending.append((share, Outgoing(topic, shard, body, share[0].encode(), headers), future))
-        graph.log.write([request for _, request, _ in pending])
-        for share, request, future in pending:
-            remind = None if request.partition in behind else partial(graph.log.write, [request])
-            reply = session.waiter.wait(future, "get", timeout, remind=remind)
-            if reply.error is not None:
+    """Each share of the addresses, and its shard's answer. A shard that lacks one of them says where they all are."""
+    answers = []
+    while addresses:
+        replies, addresses = _ask(session, addresses, behind, timeout, question), []
+        for share, reply in replies:
+            session.notice(reply)
+            if reply.error == ELSEWHERE:
+                session.placement = msgspec.json.decode(reply.value, type=Placement)
+                session.graph.entries()
+                addresses = [*addresses, *share]
+            elif reply.error is not None:
                 raise InvalidValue(reply.error)
-            answers.append((share, reply.value))
+            else:
+                answers.append((share, reply.value))
     return answers
 
 
-def _shares(addresses: Sequence[str], partitions: int) -> Iterator[tuple[int, list[str]]]:
-    shares: defaultdict[int, list[str]] = defaultdict(list)
-    sizes: defaultdict[int, int] = defaultdict(int)
+def _ask(
+    session: Session,
+    addresses: Sequence[str],
+    behind: Behind,
+    timeout: float | None,
+    question: Callable[[list[str]], object],
+) -> list[tuple[list[str], Reply]]:
+    """A request that is behind queues after the commands, and is passed on as they are.
+
+    The others pass any backlog, and are lost if the shard changes hands, so they are repeated.
+    """
+    log, topics = session.graph.log, session.graph.topics
+    with ExitStack() as stack:
+        pending, requests = [], []
+        for (shard, route), share in _shares(addresses, session.placement, behind):
+            token, future = stack.enter_context(session.replies.expect())
+            body, key = msgspec.json.encode(question(share)), share[0].encode()
+            passing = Outgoing(
+                topics.requests, shard, body, key, _headers("get" if route is None else IF_PAUSED, token)
+            )
+            if route is not None:
+                requests.append(Outgoing(topics.commands, route, body, key, _headers("get", token)))
+            if route is None or session.paused:
+                requests.append(passing)
+            pending.append((share, future, partial(log.write, [passing])))
+        log.write(requests)
+        return [(share, session.waiter.wait(future, "get", timeout, remind=again)) for share, future, again in pending]
+
+
+def _headers(op: str, token: str) -> Headers:
+    return option_headers(Options(op, token))
+
+
+def _shares(addresses: Sequence[str], placement: Placement, behind: Behind) -> Iterator[tuple[_Way, list[str]]]:
+    shares: defaultdict[_Way, list[str]] = defaultdict(list)
+    sizes: defaultdict[_Way, int] = defaultdict(int)
     for address in dict.fromkeys(addresses):
         key = check_address(address)
-        shard = partition_of(key, partitions)
-        shares[shard].append(address)
-        sizes[shard] += len(key) + 32
-        if sizes[shard] > _REQUEST_BYTES:
-            del sizes[shard]
-            yield shard, shares.pop(shard)
+        route = partition_of(key, behind.routes)
+        shard = placement.moved.get(address, partition_of(key, placement.partitions))
+        shares[way := (shard, route if route in behind.partitions else None)].append(address)
+        sizes[way] += len(key) + 32
+        if sizes[way] > _REQUEST_BYTES:
+            del sizes[way]
+            yield way, shares.pop(way)
     yield from shares.items()

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterator
 from concurrent.futures import Future, InvalidStateError
 from contextlib import closing, contextmanager, suppress
-from itertools import count
+from itertools import count, zip_longest
 from typing import Any
 
 import msgspec
@@ -14,6 +14,7 @@ from chronograph.log.stored import StoredGraph
 from chronograph.model.errors import ChronographError
 from chronograph.wire.records import Record
 from chronograph.wire.replies import COMPLETION, Completion, Reply
+from chronograph.wire.steps import widened
 
 _WAIT_SECONDS = 0.05
 _read_reply = msgspec.json.Decoder(Reply).decode
@@ -90,11 +91,12 @@ class Replies:
             completion = _read_completion(record.value() or b"")
             for future, epoch in self._settling.copy().items():
                 if epoch <= completion.epoch and not future.done():
-                    self.floor = list(map(max, self.floor, completion.steps))
+                    self.floor = list(map(max, zip_longest(self.floor, completion.steps, fillvalue=0)))
                     self.epoch = max(self.epoch, completion.epoch)
                     future.set_result(None)
         elif key and (asked := self._asked.pop(key, None)):
             reply = _read_reply(record.value() or b"")
+            self.floor = widened(self.floor, reply.shard + 1)
             self.floor[reply.shard] = max(self.floor[reply.shard], reply.steps)
             asked.set_result(reply)
 

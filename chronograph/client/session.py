@@ -12,6 +12,8 @@ from chronograph.log.epochs import take_ticket, write_markers
 from chronograph.log.safety import require_safe
 from chronograph.log.stored import KINDS, StoredGraph
 from chronograph.model.definition import Definition
+from chronograph.wire.control import Placement
+from chronograph.wire.replies import Reply
 from chronograph.wire.stamps import NEVER
 
 if TYPE_CHECKING:
@@ -29,6 +31,11 @@ class Session:
     ) -> None:
         """`since_start` says that the graph came to be after the connection, so that all its failures are news."""
         self.graph = graph
+        self.routes = graph.partitions
+        """Commands are spread over so many partitions. A key's must not change while any of its commands may wait."""
+        self.placement = Placement(graph.partitions)
+        self.paused = False
+        """Both as last heard of."""
         self.replies = Replies(graph)
         self.letters = Letters(graph, since_start)
         self._definition = definition
@@ -61,6 +68,13 @@ class Session:
         with self.replies.expect_epoch(epoch) as complete:
             write_markers(graph, epoch)
             self.waiter.wait(complete, "settle", timeout, epoch)
+        if len(self.replies.floor) > graph.partitions:
+            graph.entries()
+
+    def notice(self, reply: Reply) -> None:
+        self.paused = reply.paused
+        if reply.partitions > (self.graph.partitions if self.graph.scattered else 0):
+            self.graph.entries()
 
     def _has_work(self) -> bool:
         """Only a runner can tell whether ingress has records left. An ordered epoch must end for `get` to show it."""

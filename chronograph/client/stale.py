@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from chronograph.client.reading import ask_shards
+from chronograph.client.reading import NOT_BEHIND, ask_shards
 from chronograph.client.session import Session
 from chronograph.client.status import Survey
 from chronograph.history.present import present
@@ -29,7 +29,7 @@ def read_as_of_epoch(
     least = session.replies.epoch
     with suppress(NeedsCode):
         for _ in range(_TRIES if addresses and session.waiter.served() else 0):
-            replies = ask_shards(session, addresses, set(), timeout, lambda share: EpochQuestion(share, least))  # noqa: B023
+            replies = ask_shards(session, addresses, NOT_BEHIND, timeout, lambda share: EpochQuestion(share, least))  # noqa: B023
             answers = [(share, _read_answer(data)) for share, data in replies]
             least = session.replies.epoch = max(session.replies.epoch, *(answer.epoch for _, answer in answers))
             if any(answer.vertices is None for _, answer in answers):

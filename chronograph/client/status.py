@@ -21,6 +21,7 @@ class ShardStatus(msgspec.Struct):
     """Messages sent to this shard and not yet handled."""
     steps: int
     steps_per_second: float | None = None
+    paused: bool = False
 
 
 class Survey:
@@ -28,13 +29,17 @@ class Survey:
 
     def __init__(self, graph: StoredGraph) -> None:
         self._graph = graph
+        graph.entries()
         self.taken = time.monotonic()
         self._blocks = _last_blocks(graph)
-        zeros = [0] * graph.partitions
-        self.ledgers = [
-            self._blocks[shard].ledger if shard in self._blocks else Ledger(zeros, zeros)
-            for shard in range(graph.partitions)
-        ]
+        shards = range(graph.partitions)
+        self.ledgers = [self._blocks[shard].ledger if shard in self._blocks else Ledger([], []) for shard in shards]
+        for ledger in self.ledgers:
+            ledger.widen(len(shards))
+
+    @property
+    def paused(self) -> bool:
+        return self.ledgers[0].paused
 
     def busy(self, epoch: int) -> Counter[str]:
         """Recent steps of each vertex, in epochs up to this one."""
@@ -56,6 +61,7 @@ class Survey:
                 lag=bounds[topic, shard].end - ledger.commands,
                 in_flight=max(0, sum(source.sent[shard] for source in self.ledgers) - sum(ledger.handled)),
                 steps=ledger.steps,
+                paused=ledger.paused,
             )
             for shard, ledger in enumerate(self.ledgers)
         ]
@@ -69,7 +75,7 @@ def status(graph: StoredGraph, seconds: float) -> list[ShardStatus]:
     time.sleep(seconds)
     after = Survey(graph)
     shards = after.shards()
-    for shard, ledger in zip(shards, before.ledgers, strict=True):
+    for shard, ledger in zip(shards, before.ledgers, strict=False):
         shard.steps_per_second = round((shard.steps - ledger.steps) / (after.taken - before.taken), 1)
     return shards
 

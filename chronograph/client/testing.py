@@ -56,6 +56,9 @@ class TestConnection(Connection):
         """What the graph's clock shows."""
         return to_datetime(self._now)
 
+    def _deadline(self, seconds: float) -> None:
+        """The graph's clock has nothing to do with this process's."""
+
     def _wall_micros(self) -> int:
         return self._now
 

@@ -142,10 +142,12 @@ class _Progress:
     def moved(self) -> bool:
         graph = self._graph
         if self._ends is None:
-            bounds = graph.log.bounds(graph.places(graph.topics.commands))
-            self._ends = [bounds[place].end for place in graph.places(graph.topics.commands)]
+            bounds = graph.log.bounds(places := graph.places(graph.topics.commands))
+            self._ends = [bounds[place].end for place in places]
         survey, before = Survey(graph), (self._positions, len(self._reached))
-        self._positions = sum(min(ledger.commands, end) for ledger, end in zip(survey.ledgers, self._ends, strict=True))
+        self._positions = sum(
+            min(ledger.commands, end) for ledger, end in zip(survey.ledgers, self._ends, strict=False)
+        )
         self._positions += sum(
             sum(ledger.ingress.values()) for ledger in survey.ledgers if ledger.closing > ledger.closed
         )
@@ -163,6 +165,8 @@ class _Progress:
             shards = survey.shards()
         except ChronographError as error:
             return str(error)
+        if survey.paused:
+            return "the graph is paused; g.resume() or `chronograph control GRAPH resume` lets it go on"
         if stalled := next(filter(None, (ledger.stalled for ledger in survey.ledgers)), None):
             return f"{stalled}; the workers go on as soon as it answers"
         if any(ledger.closing > ledger.closed for ledger in survey.ledgers):

@@ -29,6 +29,8 @@ class Batch(msgspec.Struct):
     calls: list[OpenCall] = []
     """To be started after the commit."""
     on_commit: list[Callable[[], object]] = []
+    scatters: bool = False
+    """Whether any vertex has been moved from the shard that its hash gives."""
 
 
 def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
@@ -47,7 +49,9 @@ def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
         if draft.moved:
             shard.inbox.unhandled_bytes()
             ledger.calls, ledger.callers = shard.calls.summary()
-            shard.roster.catch_up()
+            if not shard.duties.frozen:  # Else vertices may come and go, and the engine is then made anew.
+                shard.roster.catch_up()
+            batch.scatters |= bool(shard.store.settings.moved)
             ledger.held = shard.rounds.held
             block = draft.block(ledger, blocks)
             data = block.encode()
@@ -65,8 +69,11 @@ def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
         for letter in draft.letters:
             records.append(Outgoing(topics.dead_letters, 0, letter.encode()))
             batch.failures.append(f"{letter.vertex}: {letter.error}")
+        changed = len(ledger.sent) > shard.store.first_partitions or shard.store.settings.moved
         for token, value, error in draft.replies:
-            reply = Reply(shard.index, ledger.steps, msgspec.Raw(value), error)
+            reply = Reply(
+                shard.index, ledger.steps, msgspec.Raw(value), error, ledger.paused, len(ledger.sent) if changed else 0
+            )
             records.append(Outgoing(topics.replies, 0, msgspec.json.encode(reply), token.encode()))
         if draft.progress is not None and ledger.ended[0] >= 0:
             completion = Completion(*ledger.ended)

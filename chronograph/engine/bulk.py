@@ -14,7 +14,7 @@ from chronograph.engine.store import Store
 from chronograph.wire.bulk import RowReader, read_bulk
 from chronograph.wire.commands import Unreadable
 from chronograph.wire.messages import Row
-from chronograph.wire.records import Record, partition_of
+from chronograph.wire.records import Record
 
 
 class BulkRun:
@@ -58,7 +58,7 @@ class BulkRun:
         """
         store = self._store
         rows = self._reader.rows(self._taken, self._taken + limit)
-        shards = [partition_of(row[0].encode(), len(store.ledger.sent)) for row in rows]
+        shards = [store.place(row[0].encode()) for row in rows]
         own = [index for index, shard in enumerate(shards) if shard == store.shard]
         handled = run([rows[index] for index in own]) if own else 0
         count = own[handled] if handled < len(own) else len(rows)

@@ -1,12 +1,12 @@
-"""A shard's partition of `commands`, in order: plain commands, bulk ones, epoch markers and what cannot be read."""
+"""A shard's partition of `commands`, in order: plain commands, bulk ones, markers and what cannot be read."""
 
 from collections import deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from chronograph.engine import failures
-from chronograph.engine.intake import Commands, Held, Item, Load, Marker, Reject, read_records
-from chronograph.wire.commands import REPLY, Resent, Unreadable
+from chronograph.engine.intake import Commands, Held, Item, Load, Marked, Reject, read_records
+from chronograph.wire.commands import CLOSE, REPLY, Resent, Unreadable
 from chronograph.wire.records import Record
 
 if TYPE_CHECKING:
@@ -50,9 +50,13 @@ class CommandQueue:
                 return self._run_commands(commands)
             case Load() as load:
                 return self._run_load(load)
-            case Marker(epoch, graph, end):
-                if graph == self._uuid:  # Commands copied from another graph bring its markers along.
-                    shard.rounds.begin_closing(epoch)
+            case Marked(marker, graph, end):
+                if graph != self._uuid:  # Commands copied from another graph bring its markers along.
+                    pass
+                elif marker.header == CLOSE:
+                    shard.rounds.begin_closing(marker.number)
+                else:
+                    shard.ledger.marked = max(shard.ledger.marked, marker.number)
                 self._advance(end)
             case Reject(error, record, end):
                 letter = failures.for_record(error, record, shard.now())

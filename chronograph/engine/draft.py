@@ -2,12 +2,13 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from chronograph.engine.edges import EdgeEvent
 from chronograph.wire.columns import lines
+from chronograph.wire.control import Agenda, Settings
 from chronograph.wire.letters import DeadLetter
 from chronograph.wire.messages import Parcel, Row
 from chronograph.wire.records import Outgoing
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _encode = msgspec.json.Encoder().encode
 _VALUES = ("vertex", "version", "time", "sender", "cause", "source", "changes")
 _EDGE_VALUES = ("edge_step", "edge_target", "edge_label", "edge_count", "edge_time")
+_AS_THEY_ARE = ("turns", "progress", "links", "loads", "agenda", "settings", "arrived", "departed")
 
 
 class Draft(msgspec.Struct):
@@ -40,6 +42,10 @@ class Draft(msgspec.Struct):
     loads: dict[str, int] = {}
     turns: list[Turn] = []
     progress: Progress | None = None
+    agenda: Agenda | None = None
+    settings: list[tuple[int, Settings]] = []
+    arrived: list[bytes] = []
+    departed: list[str] = []
 
     parcels: defaultdict[int, deque[Parcel]] = msgspec.field(default_factory=lambda: defaultdict(deque))
     """What it sent and may be unhandled still, by target shard."""
@@ -90,7 +96,7 @@ class Draft(msgspec.Struct):
 
     def block(self, ledger: Ledger, batch: list[tuple[int, int]]) -> StepBlock:
         self.pack()
-        columns = {name: b"[%b]" % between.join(self.pieces.get(name, ())) for name, between in SEPARATORS.items()}
-        return StepBlock(
-            ledger, batch, self.turns, progress=self.progress, links=self.links, loads=self.loads, **columns
-        )
+        columns: dict[str, Any] = {
+            name: b"[%b]" % between.join(self.pieces.get(name, ())) for name, between in SEPARATORS.items()
+        }
+        return StepBlock(ledger, batch, **columns, **{name: getattr(self, name) for name in _AS_THEY_ARE})

@@ -7,14 +7,18 @@ from itertools import groupby, islice
 from chronograph.engine.answering import answer_request
 from chronograph.engine.batch import Batch, seal
 from chronograph.engine.clock import Clock
+from chronograph.engine.conducting import Conductor
+from chronograph.engine.duties import Duties
+from chronograph.engine.progress import COORDINATOR
 from chronograph.engine.shard import TURN_ROWS, Screen, Shard
 from chronograph.engine.stepper import Refusal, Stepper
 from chronograph.engine.store import Store
+from chronograph.model.control import BATCH_SECONDS
 from chronograph.model.definition import Definition
 from chronograph.model.limits import MIB
 from chronograph.wire.calls import Result
 from chronograph.wire.formats import Formats
-from chronograph.wire.records import Outgoing, Record, partition_of
+from chronograph.wire.records import Outgoing, Record
 from chronograph.wire.topics import Topics
 
 INTAKE_SECONDS = 0.08
@@ -42,18 +46,39 @@ class Engine:
         formats: Formats | None = None,
     ) -> None:
         self._topics = Topics(definition.name)
-        self._partitions = partitions
+        self.partitions = partitions
         self._clock = clock
         self._foreign_refusal = refusal
-        self.stepper = Stepper(definition, partitions, clock, self._refusal, has_code)
+        self.stepper = Stepper(definition, clock, self._refusal, has_code)
         self.shards: dict[int, Shard] = {}
         formats = formats or Formats()
         for store in stores:
+            store.ledger.widen(partitions)
             self.shards[store.shard] = Shard(store, uuid, self.stepper, clock, formats, self.shards)
         # Both rotate, so that whoever a batch's end left out is first in the next.
         self._entrances = deque(entrance for shard in self.shards.values() for entrance in shard.entrances)
         self._inboxes = deque(self.shards.values())
-        self._migrating = [shard.migrations for shard in self.shards.values()]
+        self._migrating = [shard for shard in self.shards.values() if shard.migrations.ready]
+        self._any = next(iter(self.shards.values())).store
+        self._spread = self._any.settings.partitions
+        self.conductor = self.shards[COORDINATOR].conductor if COORDINATOR in self.shards else None
+        self._controls: list[Duties | Conductor] = [shard.duties for shard in self.shards.values()]
+        self._controls += filter(None, [self.conductor])
+
+    @property
+    def intake(self) -> float:
+        tuned = self._any.settings.params.get(BATCH_SECONDS)
+        return float(tuned[1]) if tuned else INTAKE_SECONDS
+
+    @property
+    def rehoming(self) -> bool:
+        """Whether vertices are changing shards, so that nothing from outside can find its own."""
+        return any(shard.duties.moving or shard.duties.stale for shard in self.shards.values())
+
+    @property
+    def stale(self) -> bool:
+        """Whether they have done so. The caller MUST then commit, and go on with a new engine over the same stores."""
+        return self.rehoming and not any(shard.duties.moving for shard in self.shards.values())
 
     def _refusal(self, record: Outgoing) -> str | None:
         return (
@@ -85,13 +110,14 @@ class Engine:
         return self.wants_messages() and not any(shard.brought.ready for shard in self.shards.values())
 
     def shard_of(self, address: str) -> Shard | None:
-        return self.shards.get(partition_of(address.encode(), self._partitions))
+        key = address.encode()
+        return next((shard for shard in self.shards.values() if shard.store.place(key) == shard.index), None)
 
     def shard_of_input(self, partition: int) -> Shard:
-        return self.shards[partition % self._partitions]
+        return self.shards[partition % self._spread]
 
     def reads_input(self, partition: int) -> bool:
-        return partition % self._partitions in self.shards
+        return partition % self._spread in self.shards
 
     def wants_messages(self) -> bool:
         return sum(shard.inbox.unhandled_bytes() for shard in self.shards.values()) < _UNHANDLED_BYTES_MAX
@@ -114,26 +140,22 @@ class Engine:
             (shard.results if result.call else shard.brought).waiting.append(result)
 
     def feed_inner(self, records: Sequence[Record]) -> None:
-        """Take records of `messages` and `requests`."""
+        """Take records of `messages`, `control` and `requests`."""
         for record in records:
             shard = self.shards[record.partition()]
             if record.topic() == self._topics.messages:
                 shard.inbox.receive(record)
+            elif shard.conductor is not None and record.topic() == self._topics.control:
+                shard.conductor.receive(record)
             else:
                 answer_request(shard, record)
 
     def idle_seconds(self) -> float:
         """How long there is nothing to do, unless records arrive."""
         for shard in self.shards.values():
-            if (
-                shard.busy
-                or shard.draft.moved
-                or shard.draft.replies
-                or shard.rounds.report_due
-                or shard.migrations.ready
-            ):
+            if not shard.resting or shard.draft.moved or shard.draft.replies:
                 return 0.0
-        if any(entrance.ready for entrance in self._entrances):
+        if any(entrance.ready for entrance in self._entrances) or any(control.ready for control in self._controls):
             return 0.0
         due = [
             time
@@ -149,11 +171,13 @@ class Engine:
         """
         vertex, ticks = self.stepper.vertex, self._clock.ticks
         now = next_share = ticks()
-        intake = ANSWER_SECONDS if any(shard.draft.replies for shard in self._inboxes) else INTAKE_SECONDS
+        intake = self.intake
+        if any(shard.draft.replies for shard in self._inboxes):
+            intake = min(intake, ANSWER_SECONDS)
         intake_end, end = now + intake, now + 2 * intake
         vertex._room = BATCH_BYTES
         while self._migrate(end):
-            if any(shard.busy for shard in self._inboxes) or self._report():
+            if self._steer(end) or any(shard.busy for shard in self._inboxes) or self._report():
                 if next_share <= now < intake_end:
                     self._admit(refill, now + SHARE_SECONDS / 4, 1)
                     next_share = ticks() + SHARE_SECONDS
@@ -170,13 +194,22 @@ class Engine:
     def _migrate(self, deadline: float) -> bool:
         """Returns whether every state is in its code's shape, so that other steps may run."""
         vertex = self.stepper.vertex
-        while self._migrating:
-            vertex._deadline = deadline
-            if not self._migrating[-1].run():
-                self._migrating.pop()
-            elif self._clock.ticks() > vertex._deadline:
-                return False
+        for shard in self._migrating:
+            while shard.migrating:
+                vertex._deadline = deadline
+                shard.migrations.run()
+                if self._clock.ticks() > vertex._deadline:
+                    return False
         return True
+
+    def _steer(self, deadline: float) -> bool:
+        """Take the control operations as far as they can go. Returns whether any moved."""
+        moved, vertex = False, self.stepper.vertex
+        for control in self._controls:
+            while control.ready and not (moved and (vertex._room < 0 or self._clock.ticks() > deadline)):
+                control.run()
+                moved = True
+        return moved
 
     def _admit(self, refill: Callable[[], None], deadline: float, rows: int) -> bool:
         """Give turns to commands and timers, until about so many rows are in."""
@@ -208,7 +241,7 @@ class Engine:
                     return
 
     def _report(self) -> bool:
-        due = [shard for shard in self.shards.values() if shard.rounds.report_due]
+        due = [shard for shard in self.shards.values() if shard.rounds.must_report]
         for shard in due:
             shard.rounds.report()
         return bool(due)

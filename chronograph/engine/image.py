@@ -1,4 +1,4 @@
-"""A store as a series of small pages, for checkpoints.
+"""A store as a series of small pages, for checkpoints and for handing vertices over.
 
 Steps may run between pages. Each vertex is copied at one moment, with its version, and the ledger at the start. So
 the pages, and then the blocks after that ledger, fold to the exact store.
@@ -14,6 +14,7 @@ from chronograph.engine.overlay import Overlay
 from chronograph.engine.roster import Roster
 from chronograph.engine.store import Cell, Store
 from chronograph.engine.timers import Timer
+from chronograph.wire.control import Agenda, Settings
 from chronograph.wire.steps import Ledger, Progress, Seen
 
 _PAGE_BYTES = 512 * 1024
@@ -31,7 +32,9 @@ _WEIGH: dict[str, Callable[[Any, Any], int]] = {
 
 
 class _Page(msgspec.Struct):
-    head: tuple[Ledger, Progress | None] | None = None
+    head: tuple[Ledger, Progress | None, Settings, Agenda] | None = None
+    shapes: dict[str, int] | None = None
+    """The sender's, in a hand-over."""
     loads: dict[str, int] = {}
     cells: list[tuple[str, str, int, bytes | None]] = []
     outdated: dict[str, int] = {}
@@ -58,12 +61,12 @@ class _Held(NamedTuple):
 
 
 class _Pager:
-    def __init__(self) -> None:
-        self.page = _Page()
+    def __init__(self, shapes: dict[str, int] | None = None) -> None:
+        self.page = _Page(shapes=shapes)
         self.size = 0
 
     def turn(self) -> bytes:
-        page, self.page, self.size = self.page, _Page(), 0
+        page, self.page, self.size = self.page, _Page(shapes=self.page.shapes), 0
         return msgspec.msgpack.encode(page)
 
     def spread(self, address: str, held: _Held) -> Iterator[bytes | None]:
@@ -84,10 +87,27 @@ class _Pager:
 def pages(store: Store, roster: Roster) -> Iterator[bytes | None]:
     """Each `next` MUST come between two batches, and is short. It gives None if it did work but filled no page."""
     pager = _Pager()
-    pager.page.head = store.ledger, store.progress
+    pager.page.head = store.ledger, store.progress, store.settings, store.agenda
     pager.page.loads = store.loads
     addresses = roster.so_far()
     yield pager.turn()
+    yield from _vertices(store, addresses, pager)
+    for held in _hold([("seen", vars(store), "seen")]):
+        yield from pager.spread("", held)
+    yield pager.turn()
+
+
+def pages_of(store: Store, addresses: list[str]) -> Iterator[bytes | None]:
+    """Some vertices of a store that stands still."""
+    pager = _Pager(store.ledger.shapes)
+    yield from _vertices(store, addresses, pager)
+    if store.seen:
+        own = set(addresses)
+        yield from pager.spread("", _Held("seen", "seen", [each for each in store.seen.items() if each[0][0] in own]))
+    yield pager.turn()
+
+
+def _vertices(store: Store, addresses: Iterable[str], pager: _Pager) -> Iterator[bytes | None]:
     for address in addresses:
         cell = store.cells[address]
         pager.page.cells.append((address, cell.behavior.name, cell.version, cell.state))
@@ -99,9 +119,6 @@ def pages(store: Store, roster: Roster) -> Iterator[bytes | None]:
                 yield from pager.spread(address, held)
         if pager.size > _PAGE_BYTES:
             yield pager.turn()
-    for held in _hold([("seen", vars(store), "seen")]):
-        yield from pager.spread("", held)
-    yield pager.turn()
 
 
 def _collections(store: Store, address: str, cell: Cell) -> Iterator[_Slot]:
@@ -144,21 +161,24 @@ def _release(holder: dict[str, Any], name: str, overlay: Overlay[Any, Any]) -> I
 
 
 def load(store: Store, data: bytes) -> None:
-    """Take the next page into a store that began empty."""
+    """Take the next page, into a store that began empty or from a hand-over."""
     page = _read_page(data)
     if page.head is not None:
-        store.ledger, store.progress = page.head
+        store.ledger, store.progress, settings, store.agenda = page.head
+        store.configure(settings)
+    shapes = store.ledger.shapes if page.shapes is None else page.shapes
     store.loads |= page.loads
     for address, behavior, version, state in page.cells:
-        cell = store.cells[address] = Cell(store.definition.find(behavior), version)
+        cell = store.cells[address] = Cell(store.behavior(behavior), version)
         if state is not None:
             store.set_state(address, cell, state)
         if store.definition.shapes:
-            store.note_shape(address, cell, page.outdated.get(address, store.ledger.shapes.get(behavior, 0)))
+            store.note_shape(address, cell, page.outdated.get(address, shapes.get(behavior, 0)))
     for timers, shares in (store.timers, page.timers), (store.notes, page.notes):
         for _, _, named in shares:
             for timer in named.values():
-                timers.set(timer)
+                if timers.get(timer.address, timer.name) != timer:  # A hand-over may be repeated.
+                    timers.set(timer)
     for address, name, memo in page.memos:
         store.memo_of(store.cells[address], name).update(memo)
     for address, label, edges in page.edges:

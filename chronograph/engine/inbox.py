@@ -38,6 +38,8 @@ class Inbox:
     def receive(self, record: Record) -> None:
         packed = PackedParcel(record.value())
         source = packed.source
+        if source >= len(self._admitted):
+            raise LogDamaged(f"{record.topic()} has a message from shard {source}, which this worker does not know")
         if packed.first > self._admitted[source]:
             raise LogDamaged(
                 f"{record.topic()} partition {record.partition()} lacks messages {self._admitted[source]} to "

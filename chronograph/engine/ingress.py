@@ -115,7 +115,7 @@ class Ingress:
         stepper, formats, ticks = shard.stepper, shard.formats, shard.clock.ticks
         spec, v = shard.store.definition.ingresses.get(topic), stepper.vertex
         records, condemned = self._screen(records, name)
-        boxes, count, schema = v._speak_as(name), 0, None
+        boxes, count, schema = v._speak_as(name, shard.store), 0, None
         for record in records:
             offset = resent.offset if resent else record.offset()
             v._cell.version = offset - 1

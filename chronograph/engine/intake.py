@@ -14,10 +14,10 @@ from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import ADDRESS_BYTES_MAX, SHALLOW_BYTES
 from chronograph.model.times import MICROS_MAX
 from chronograph.model.values import check_json
-from chronograph.wire.commands import KIND, PREFIX, Resent, Unreadable, read_command
+from chronograph.wire.commands import KIND, PREFIX, Marker, Resent, Unreadable, read_command
 from chronograph.wire.formats import Formats, MissingSchema, may_be_wrapped
 from chronograph.wire.messages import Row
-from chronograph.wire.records import Record, partition_of
+from chronograph.wire.records import Record
 
 if TYPE_CHECKING:
     from chronograph.engine.bulk import BulkRun
@@ -43,8 +43,8 @@ class Commands(msgspec.Struct):
         return sum(map(len, self.boxes.values()))
 
 
-class Marker(msgspec.Struct):
-    epoch: int
+class Marked(msgspec.Struct):
+    marker: Marker
     graph: bytes | None
     end: int
 
@@ -70,7 +70,7 @@ class Held(msgspec.Struct):
     schema: int
 
 
-Item = Commands | Marker | Reject | Load | Resent | Held
+Item = Commands | Marked | Reject | Load | Resent | Held
 
 
 def read_records(records: Sequence[Record], store: Store, formats: Formats) -> Iterator[Item]:
@@ -84,10 +84,10 @@ def read_records(records: Sequence[Record], store: Store, formats: Formats) -> I
         try:
             row = read_command(record, formats)
             if isinstance(row, tuple):
-                boxes[partition_of(row[0].encode(), len(store.ledger.sent))].append(row)
+                boxes[store.place(row[0].encode())].append(row)
                 continue
             item: Item = (
-                Marker(row, record.value(), offset + 1) if isinstance(row, int) else row or Load(record, offset + 1)
+                Marked(row, record.value(), offset + 1) if isinstance(row, Marker) else row or Load(record, offset + 1)
             )
         except MissingSchema as missing:
             item = Held(records[index:], missing.id)
@@ -135,7 +135,7 @@ def _read_plain(records: Sequence[Record], store: Store, formats: Formats) -> Co
     if b"\n/" in b"\n" + b"\n".join(keys):
         return None
     boxes: defaultdict[int, list[Row]] = defaultdict(list)
-    for shard, row in zip(map(partition_of, keys, repeat(len(store.ledger.sent))), rows, strict=True):
+    for shard, row in zip(map(store.locate, keys, repeat(store.settings.partitions)), rows, strict=True):
         boxes[shard].append(row)
     return Commands(boxes, end)
 

@@ -14,7 +14,6 @@ from chronograph.model.behavior import Behavior
 from chronograph.model.errors import LogDamaged
 from chronograph.wire.bulk import Bulk, Numbers, pack_numbers
 from chronograph.wire.links import Links, stable_order
-from chronograph.wire.records import partition_of
 from chronograph.wire.steps import SMALL_STATE_BYTES
 
 if TYPE_CHECKING:
@@ -69,16 +68,16 @@ def _is_plain(props: str) -> bool:
 
 def _states(addresses: list[str], store: "Store") -> list[bytes] | None:
     """The state that a link leaves in each vertex."""
-    states, partitions = [], len(store.ledger.sent)
+    states, locate, partitions = [], store.locate, store.settings.partitions
     kind, behavior = "\0/", None
     for address in addresses:
         if (cell := store.cells.get(address)) is not None:
             state = _rewritten(cell.behavior, cell.state or _EMPTY)
             if cell.extras and cell.extras.tables and state != cell.state:
                 return None
-        elif partition_of(address.encode(), partitions) == store.shard:
+        elif locate(address.encode(), partitions) == store.shard:
             if behavior is None or not address.startswith(kind):
-                kind, behavior = kind_of(address) + "/", store.definition.find(kind_of(address))
+                kind, behavior = kind_of(address) + "/", store.behavior(kind_of(address))
             state = _rewritten(behavior, _EMPTY)
         else:
             return None

@@ -38,7 +38,7 @@ class Migrations:
         rows: list[Row] = []
         for address in islice(self._waiting, _TURN_VERTICES):
             cell = store.cells[address]
-            cell.behavior = store.definition.find(cell.behavior.name)
+            cell.behavior = store.behavior(cell.behavior.name)
             body = values.encode({"from": store.outdated[address], "to": store.ledger.shapes[cell.behavior.name]})
             rows.append((address, body, shard.now(), WITHIN, 0, Options("migrate")))
         handled = shard.turn(rows, shard.rounds.open)

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 import msgspec
 
 from chronograph.wire.stamps import NEVER, epoch_of
-from chronograph.wire.steps import Ledger, Progress
+from chronograph.wire.steps import Ledger, Progress, widened
 
 COORDINATOR = 0
 
@@ -52,12 +52,25 @@ def initial(partitions: int) -> Progress:
     )
 
 
+def widen(progress: Progress, shards: int) -> Progress:
+    """With new shards, which start from the earliest epoch that any other has open."""
+    handled = [widened(counts, shards) for counts in progress.handled]
+    return msgspec.structs.replace(
+        progress,
+        closed=widened(progress.closed, shards, min(progress.closed)),
+        held=widened(progress.held, shards, min(progress.held)),
+        wanted=widened(progress.wanted, shards, NEVER),
+        steps=widened(progress.steps, shards),
+        handled=handled + [[0] * shards for _ in range(shards - len(handled))],
+    )
+
+
 def take_reports(progress: Progress, reports: list[tuple[int, bytes]]) -> None:
     """Update the coordinator's knowledge, and with it the frontier."""
     for shard, data in reports:
         news = _read_report(data)
         progress.closed[shard], progress.held[shard], progress.wanted[shard] = news.closed, news.held, news.wanted
-        progress.steps[shard], progress.handled[shard] = news.steps, news.handled
+        progress.steps[shard], progress.handled[shard] = news.steps, widened(news.handled, len(progress.steps))
         progress.waiting += [
             (stamp, shard, target, count) for stamp, counts in news.owed.items() for target, count in counts.items()
         ]

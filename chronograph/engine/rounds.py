@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 from chronograph.engine import progress
-from chronograph.wire.messages import CONTROL, Row
+from chronograph.wire.messages import Row
 from chronograph.wire.stamps import NEVER, epoch_of, round_of, start_of
 
 if TYPE_CHECKING:
     from chronograph.engine.shard import Shard
 
-_REPORT, _FRONTIER = "report", "frontier"
+_REPORT, _FRONTIER = NEWS = "report", "frontier"
 
 
 class Rounds:
@@ -19,7 +19,7 @@ class Rounds:
         self._ordered = self._ledger.ordered = shard.store.definition.ordered
         self._numbered = shard.store.definition.epoch_every is None
         self._awaits_ingress = bool(shard.store.definition.ingresses)
-        self.report_due = not self.admitting
+        self.report_due = self._is_early
         if not self._awaits_ingress:
             self.close(self._ledger.closing)  # In case earlier code had an ingress to wait for.
 
@@ -29,9 +29,17 @@ class Rounds:
         return start_of(self._ledger.closed + 1)
 
     @property
-    def admitting(self) -> bool:
+    def _is_early(self) -> bool:
         """In an ordered graph, an epoch starts only once the one before is complete."""
-        return not self._ordered or self._ledger.frontier >= self.open
+        return self._ordered and self._ledger.frontier < self.open
+
+    @property
+    def admitting(self) -> bool:
+        return not (self._shard.duties.halted or self._is_early)
+
+    @property
+    def must_report(self) -> bool:
+        return self.report_due and not self._shard.duties.frozen
 
     @property
     def is_closing(self) -> bool:
@@ -63,7 +71,7 @@ class Rounds:
             self.close(epoch)
 
     def close(self, epoch: int) -> None:
-        if epoch > self._ledger.closed:
+        if epoch > self._ledger.closed and not self._shard.duties.halted:
             self._ledger.closed = epoch
             self.report_due = True
 
@@ -79,9 +87,9 @@ class Rounds:
     def report(self) -> None:
         shard = self._shard
         self.report_due, shard.draft.moved = False, True
-        wanted = min(shard.store.notes.next_due() or NEVER, NEVER if self.admitting else self.open)
+        wanted = min(shard.store.notes.next_due() or NEVER, self.open if self._is_early else NEVER)
         news = progress.report(self._ledger, min(self.open, self.held), wanted)
-        shard.post({progress.COORDINATOR: [(_REPORT, news, 0, None, 0, None)]}, CONTROL)
+        shard.tell([progress.COORDINATOR], _REPORT, news)
 
     def take(self, rows: list[Row], sources: list[int]) -> None:
         """Handle reports, and news of the frontier."""
@@ -90,12 +98,11 @@ class Rounds:
         for row in rows:
             if row[0] == _FRONTIER:
                 ledger.frontier = max(ledger.frontier, row[4])
-                self.report_due |= not self.admitting  # It has closed another epoch since it asked.
+                self.report_due |= self._is_early  # It has closed another epoch since it asked.
         if reports := [(source, row[1]) for source, row in zip(sources, rows, strict=True) if row[0] == _REPORT]:
             known = shard.store.progress or progress.initial(len(ledger.sent))
             shard.store.progress = shard.draft.progress = known
             progress.take_reports(known, reports)
             if (complete := epoch_of(known.frontier) - 1) > ledger.ended[0]:
                 ledger.ended = complete, list(known.steps)
-            news: Row = _FRONTIER, b"{}", 0, None, known.frontier, None
-            shard.post({target: [news] for target in progress.to_be_told(known)}, CONTROL)
+            shard.tell(progress.to_be_told(known), _FRONTIER, b"{}", known.frontier)

@@ -1,19 +1,22 @@
 """One shard at work: where its rows come from, and the numbering of what it sends."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol
 
 from chronograph.engine.before import Before
 from chronograph.engine.calls import Calls
 from chronograph.engine.clock import Clock
 from chronograph.engine.commanding import CommandQueue
+from chronograph.engine.conducting import STAGES, Conductor
 from chronograph.engine.draft import Draft
+from chronograph.engine.duties import Duties
 from chronograph.engine.inbox import Inbox
 from chronograph.engine.ingress import Ingress
 from chronograph.engine.migrating import Migrations
+from chronograph.engine.progress import COORDINATOR
 from chronograph.engine.results import Results
 from chronograph.engine.roster import Roster
-from chronograph.engine.rounds import Rounds
+from chronograph.engine.rounds import NEWS, Rounds
 from chronograph.engine.stepper import Stepper
 from chronograph.engine.store import Store
 from chronograph.engine.timers import as_row
@@ -59,6 +62,8 @@ class Shard:
         self.calls = Calls(store)
         self.draft = Draft()
         self.roster = Roster(store.cells)
+        self.duties = Duties(self)
+        self.conductor = Conductor(self) if self.index == COORDINATOR else None
         self.rounds = Rounds(self)
         self.screen: Screen | None = None
         self.neighbors = neighbors
@@ -74,12 +79,12 @@ class Shard:
 
     def _entrances(self, definition: Definition) -> list[Entrance]:
         rounds = self.rounds
-        new: list[Entrance] = [_DueTimers(self), _Gated(self.commands, lambda: rounds.taking_commands)]
-        new += [self.ingress] if definition.ingresses else []
-        new += [self.brought] if definition.sources else []
-        if definition.ordered:
-            new = [_Gated(entrance, lambda: rounds.admitting) for entrance in new]
-        return [*new, self.results] if any(behavior.io for behavior in definition.behaviors.values()) else new
+        ways: list[Entrance] = [_DueTimers(self), _Gated(self.commands, lambda: rounds.taking_commands)]
+        ways += [_Gated(self.ingress, lambda: rounds.admitting)] if definition.ingresses else []
+        ways += [_Gated(self.brought, lambda: rounds.admitting)] if definition.sources else []
+        if any(behavior.io for behavior in definition.behaviors.values()):
+            ways.append(_Gated(self.results, lambda: not self.duties.halted))
+        return ways
 
     def now(self) -> int:
         """The wall clock, in microseconds."""
@@ -88,7 +93,16 @@ class Shard:
     @property
     def busy(self) -> bool:
         """Whether it has work that is inside the graph already."""
-        return bool(self.inbox.size) or self.notifications.ready
+        return (bool(self.inbox.size) and not self.duties.stale) or self.notifications.ready
+
+    @property
+    def resting(self) -> bool:
+        """Whether, while it is halted, only a message could make it send anything."""
+        return not (self.busy or self.rounds.must_report or self.migrating)
+
+    @property
+    def migrating(self) -> bool:
+        return self.migrations.ready and not self.duties.frozen
 
     def run_inner(self) -> None:
         """Take one turn at the notifications that are due or, once there are none, at the inbox."""
@@ -98,12 +112,29 @@ class Shard:
         # What comes after a barrier is recorded after all before it, so that no past moment shows them otherwise.
         self.ledger.clock = max(self.ledger.clock, clock)
         if stamp == CONTROL:
-            self.rounds.take(rows, sources)
+            self._take_control(rows, sources)
             self.inbox.advance(len(rows))
             return
+        # A message can come before the release that its sender has had, so these two do not ask whether it is frozen.
         self.rounds.deduce(stamp)
-        if not self.notifications.run():
+        if not (self.migrations.run() or self.notifications.run(frozen_too=True)):
             self.inbox.advance(self.turn(rows, stamp, sources))
+
+    def _take_control(self, rows: list[Row], sources: list[int]) -> None:
+        self.rounds.take(rows, sources)
+        for row, source in zip(rows, sources, strict=True):
+            if self.conductor is not None and row[0] in STAGES:
+                self.conductor.take(row, source)
+            elif row[0] not in NEWS:
+                self.duties.take(row, source)
+
+    def tell(self, targets: Iterable[int], what: str, body: bytes, number: int = 0) -> None:
+        """Send a control message."""
+        self.draft.moved = True
+        self.post({target: [(what, body, 0, None, number, None)] for target in targets}, CONTROL)
+
+    def amend_agenda(self) -> None:
+        self.draft.agenda, self.draft.moved = self.store.agenda, True
 
     def turn(self, rows: list[Row], stamp: int, sources: list[int] | None = None) -> int:
         """Run rows of one stamp until the deadline, and return how many were handled."""
@@ -158,11 +189,11 @@ class _DueTimers:
 
     @property
     def ready(self) -> bool:
-        return self._timers.is_due(self._shard.now())
+        return bool(self._timers.by_vertex) and self._shard.rounds.admitting and self._timers.is_due(self._shard.now())
 
     def run(self) -> int:
         shard = self._shard
-        if not self._timers.by_vertex or not (due := self._timers.take_due(shard.now(), TURN_ROWS)):
+        if not self.ready or not (due := self._timers.take_due(shard.now(), TURN_ROWS)):
             return 0
         self._timers.put_back(due[shard.turn([as_row(timer) for timer in due], shard.rounds.open) :])
         return len(due)
@@ -177,10 +208,11 @@ class _Notifications:
 
     @property
     def ready(self) -> bool:
-        return bool(self._notes.by_vertex) and self._notes.is_due(self._shard.ledger.frontier)
+        shard = self._shard
+        return bool(self._notes.by_vertex) and not shard.duties.frozen and self._notes.is_due(shard.ledger.frontier)
 
-    def run(self) -> int:
-        if not self.ready:
+    def run(self, frozen_too: bool = False) -> int:
+        if not (self._notes.is_due(self._shard.ledger.frontier) if frozen_too else self.ready):
             return 0
         due = self._notes.take_due(self._shard.ledger.frontier, TURN_ROWS)
         self._notes.put_back(due[self._shard.turn([as_row(note) for note in due], due[0].due) :])

@@ -1,6 +1,5 @@
 """The step loop. Everything else in the engine exists to hand it long lists of rows."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
@@ -40,8 +39,8 @@ class NoStep(Exception):
 
 
 class Stepper:
-    def __init__(self, definition: Definition, partitions: int, clock: Clock, refusal: Refusal, has_code: bool) -> None:
-        self.vertex = LiveVertex(definition, partitions, clock.wall)
+    def __init__(self, definition: Definition, clock: Clock, refusal: Refusal, has_code: bool) -> None:
+        self.vertex = LiveVertex(definition, clock.wall)
         self.running: object = None
         """The row, or record of ingress, whose work may be interrupted right now."""
         self.condemned: Callable[[Row], bool] | None = None
@@ -63,7 +62,8 @@ class Stepper:
         first = len(states)
         skipped: set[int] = set()
         resent: dict[int, Row] = {}
-        v._boxes, v._store, hook = defaultdict(list), store, store.definition.hook
+        v._enter(store)
+        hook = store.definition.hook
         shortcut_bytes = 0 if store.outdated else SMALL_STATE_BYTES
         if self.condemned and self.condemned(rows[0]):
             rows = [(*rows[0][:5], replace(options_of(rows[0]), condemned=True))]
@@ -156,7 +156,7 @@ class Stepper:
             raise Overrun("the process died each time it ran this step")
         if options.op == "get":
             if options.reply is not None:
-                draft.replies.append((options.reply, answer_get(store.cells.get, body), None))
+                draft.replies.append((options.reply, *answer_get(store, body)))
             raise NoStep
         if options.timer is not None and not (store.timers if options.op == "timer" else store.notes).is_set(
             target, options.timer, cause

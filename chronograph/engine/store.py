@@ -16,6 +16,7 @@ from chronograph.model.definition import Definition
 from chronograph.model.errors import LogDamaged
 from chronograph.wire import patches
 from chronograph.wire.columns import split_lines
+from chronograph.wire.control import Agenda, Settings
 from chronograph.wire.steps import (
     NO_COPY,
     REMOVED,
@@ -79,8 +80,14 @@ def _pour(memos: dict[str, dict[str, str]], source: str, target: str) -> None:
 
 class Store:
     def __init__(self, definition: Definition, shard: int, partitions: int) -> None:
+        """`partitions` is the count that the graph was created with."""
         self.definition = definition
         self.shard = shard
+        self.first_partitions = partitions
+        self.settings = Settings(partitions)
+        self.locate = self.settings.locator()
+        self.agenda = Agenda()
+        self._switched: dict[str, Behavior] = {}
         self.cells: dict[str, Cell] = {}
         self.timers = Timers()
         self.notes = Timers()
@@ -99,8 +106,44 @@ class Store:
         self._names: dict[str, str] = {}
         self._unapplied: defaultdict[str, list[bytes]] = defaultdict(list)
 
+    def place(self, key: bytes) -> int:
+        """The shard of the vertex with this address."""
+        return self.locate(key, self.settings.partitions)
+
+    def behavior(self, name: str) -> Behavior:
+        """In the version that runs."""
+        return self._switched.get(name) or self.definition.find(name)
+
+    def configure(self, settings: Settings) -> None:
+        """A version that the code lacks is passed over here, for readers. No shard runs without it."""
+        before, self.settings = self.settings, settings
+        if settings.moved != before.moved:
+            self.locate = settings.locator()
+        if settings.versions != before.versions:
+            known = self.definition.versions
+            self._switched = {
+                kind: known[kind][version]
+                for kind, version in settings.versions.items()
+                if version in known.get(kind, ())
+            }
+            for cell in self.cells.values():
+                cell.behavior = self._switched.get(cell.behavior.name, cell.behavior)
+
+    def forget(self, addresses: list[str]) -> None:
+        """Drop vertices that another shard has now."""
+        for address in addresses:
+            del self.cells[address]
+        for address in addresses if self.outdated or self._unapplied else ():
+            self.outdated.pop(address, None)
+            self._unapplied.pop(address, None)
+        for timers in (self.timers, self.notes):
+            for address in timers.by_vertex.keys() & addresses if timers.by_vertex else ():
+                timers.cancel_all(address)
+        if addresses and self.seen:
+            self.seen = {key: seen for key, seen in self.seen.items() if key[0] in self.cells}
+
     def add_cell(self, address: str) -> Cell:
-        cell = self.cells[address] = Cell(self.definition.find(kind_of(address)))
+        cell = self.cells[address] = Cell(self.behavior(kind_of(address)))
         return cell
 
     def shared(self, name: str) -> str:
@@ -146,7 +189,7 @@ class Store:
     def set_state(self, address: str, cell: Cell, state: bytes) -> None:
         if state == REMOVED:
             cell.state = cell.extras = None
-            cell.behavior = self.definition.find(kind_of(address))
+            cell.behavior = self.behavior(kind_of(address))
             self.timers.cancel_all(address)
             self.notes.cancel_all(address)
             return
@@ -161,7 +204,7 @@ class Store:
 
     def apply_change(self, address: str, cell: Cell, version: int, change: Change) -> None:
         if change.behavior is not None:
-            cell.behavior = self.definition.find(change.behavior)
+            cell.behavior = self.behavior(change.behavior)
         for event in change.tables:
             table = self.table_of(cell, event.table)
             if event.key is not None and event.op == "remove":
@@ -224,6 +267,18 @@ class Store:
         self.ledger = block.ledger
         self.progress = block.progress or self.progress
         self.loads |= block.loads
+        self.agenda = block.agenda or self.agenda
+        if block.settings:
+            self.configure(block.settings[-1][1])
+        if block.arrived or block.departed:
+            self._fold_handover(block)
+
+    def _fold_handover(self, block: StepBlock) -> None:
+        from chronograph.engine import image  # It builds on this module.
+
+        for page in block.arrived:
+            image.load(self, page)
+        self.forget(block.departed)
 
     def _fold_shapes(self, block: StepBlock) -> None:
         """A step that succeeded left its vertex in the shape of the code that ran it."""

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping
 from datetime import datetime, timedelta
 from random import Random
 from typing import Any, Literal
@@ -11,6 +11,7 @@ import msgspec
 
 from chronograph.engine.calls import Calls, accept
 from chronograph.engine.edges import NO_PROPS, EdgeDraft
+from chronograph.engine.params import Params
 from chronograph.engine.store import Cell, Store
 from chronograph.engine.tables import TableDraft
 from chronograph.model import values
@@ -26,7 +27,7 @@ from chronograph.model.vertex import Vertex
 from chronograph.wire import stamps
 from chronograph.wire.commands import pack, pack_object
 from chronograph.wire.messages import Options, Row, sender_of
-from chronograph.wire.records import ANY_PARTITION, Outgoing, partition_of
+from chronograph.wire.records import ANY_PARTITION, Outgoing
 from chronograph.wire.steps import MemoEvent, TimerEvent
 
 _ROW_BYTES = 64
@@ -79,6 +80,7 @@ class LiveVertex(Vertex[Any]):
         "_decoders",
         "_definition",
         "_effects",
+        "_locate",
         "_partitions",
         "_room",
         "_row",
@@ -91,15 +93,16 @@ class LiveVertex(Vertex[Any]):
     _cell: Cell
     _calls: Calls
     _store: Store
+    _locate: Callable[[bytes, int], int]
+    _partitions: int
     _stamp: int
     _deadline: float
     """The tick at which the turn ends."""
     _room: int
     """Bytes that the batch may still take on. Below 0 it ends with this step."""
 
-    def __init__(self, definition: Definition, partitions: int, wall: Callable[[], int]) -> None:
+    def __init__(self, definition: Definition, wall: Callable[[], int]) -> None:
         self._definition = definition
-        self._partitions = partitions
         self._wall = wall
         self._boxes: defaultdict[int, list[Row]] = defaultdict(list)
         self._effects: Effects | None = None
@@ -151,6 +154,10 @@ class LiveVertex(Vertex[Any]):
             effects.random = Random(f"{self.version} {self.id}")
         return effects.random
 
+    @property
+    def params(self) -> Mapping[str, Any]:
+        return Params(self._store)
+
     def table(self, name: str, type: Any = None) -> MutableMapping[str, Any]:
         tables = self._more().tables
         read = values.decode if type is None else values.decoder(type)
@@ -176,10 +183,8 @@ class LiveVertex(Vertex[Any]):
             target = key.decode()
             body, copy = self._pack(msg)
             self._room -= len(body) + len(key)
-        row = self._row
-        self._boxes[partition_of(key, self._partitions)].append(
-            (target, body, row[2], row[0], self._cell.version + 1, copy)
-        )
+        row, locate = self._row, self._locate
+        self._boxes[locate(key, self._partitions)].append((target, body, row[2], row[0], self._cell.version + 1, copy))
         self._room = room = self._room - _PLAIN_ROW_BYTES
         if room < 0:
             self._spend(0)
@@ -264,7 +269,7 @@ class LiveVertex(Vertex[Any]):
         self._edge(target, label, None)
 
     def become(self, behavior: Callable[..., None] | str) -> None:
-        self._more().behavior = self._definition.resolve(behavior)
+        self._more().behavior = self._store.behavior(self._definition.resolve(behavior).name)
 
     def remove(self) -> None:
         self._more().removed = True
@@ -291,9 +296,15 @@ class LiveVertex(Vertex[Any]):
     def _accept_call(self) -> None:
         accept(self)
 
-    def _speak_as(self, sender: str) -> dict[int, list[Row]]:
+    def _enter(self, store: Store) -> None:
+        """Begin a turn of that shard."""
+        self._boxes, self._store = defaultdict(list), store
+        self._locate, self._partitions = store.locate, store.settings.partitions
+
+    def _speak_as(self, sender: str, store: Store) -> dict[int, list[Row]]:
         """Ready `send` for use outside a step, and return where its rows will go."""
-        self._cell, self._boxes = Cell(self._definition.find(sender)), defaultdict(list)
+        self._enter(store)
+        self._cell = Cell(self._definition.find(sender))
         return self._boxes
 
     def _unsend(self, sender: str, cause: int) -> None:
@@ -314,14 +325,14 @@ class LiveVertex(Vertex[Any]):
 
     def _post(self, targets: list[str], body: bytes, options: Options | None, time: int | None = None) -> None:
         self._spend(sum(map(len, targets)) + len(targets) * (len(body) + _ROW_BYTES))
-        boxes, partitions, sender, version = self._boxes, self._partitions, self.id, self.version
+        boxes, locate, partitions, sender, version = self._boxes, self._locate, self._partitions, self.id, self.version
         time = self._row[2] if time is None else time
         for target in targets:
-            boxes[partition_of(target.encode(), partitions)].append((target, body, time, sender, version, options))
+            boxes[locate(target.encode(), partitions)].append((target, body, time, sender, version, options))
 
     def _post_one(self, target: str, body: bytes, options: Options) -> None:
         row, key = self._row, target.encode()
-        self._boxes[partition_of(key, self._partitions)].append(
+        self._boxes[self._locate(key, self._partitions)].append(
             (target, body, row[2], row[0], self._cell.version + 1, options)
         )
         self._room = room = self._room - len(key) - len(body) - _ROW_BYTES

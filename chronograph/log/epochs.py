@@ -15,7 +15,8 @@ def take_ticket(graph: StoredGraph) -> int:
     return epoch
 
 
-def write_markers(graph: StoredGraph, epoch: int, shards: Iterable[int] | None = None) -> None:
-    uuid, headers = graph.uuid.encode(), [(CLOSE, b"%d" % epoch)]
+def write_markers(graph: StoredGraph, number: int, shards: Iterable[int] | None = None, header: str = CLOSE) -> None:
+    """A control operation has markers too, under another header."""
+    uuid, headers = graph.uuid.encode(), [(header, b"%d" % number)]
     shards = range(graph.partitions) if shards is None else shards
     graph.log.write([Outgoing(graph.topics.commands, shard, uuid, None, headers) for shard in shards])

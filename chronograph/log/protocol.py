@@ -60,6 +60,9 @@ class Member(Protocol):
         is unknown, and the member must be closed.
         """
 
+    def refresh(self) -> None:
+        """Have the shards assigned again soon, since there are more of them."""
+
     def close(self) -> None:
         """Leave the group."""
 
@@ -87,6 +90,9 @@ class Log(Protocol):
 
     def create(self, specs: Sequence[TopicSpec]) -> None:
         """Create those of the topics that are missing."""
+
+    def grow(self, topics: Iterable[str], partitions: int) -> None:
+        """Give so many partitions to those of the topics that exist and have fewer."""
 
     def refusal(self, topic: str, size: int, keyed: bool) -> str | None:
         """Why a transaction could not write such a record to somebody else's topic, if it could not."""

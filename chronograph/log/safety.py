@@ -6,15 +6,15 @@ from chronograph.model.errors import UnsafeTopics
 from chronograph.wire.topics import TopicSpec
 
 
-def problems(spec: TopicSpec, info: TopicInfo | None) -> list[str]:
+def problems(spec: TopicSpec, info: TopicInfo | None, growing: int = 0) -> list[str]:
     """What is wrong with one topic, each with its cure."""
     if info is None:
         return [f"{spec.name} is missing; restore it, or delete the graph's other topics to start afresh"]
     found = []
-    if info.partitions != spec.partitions:
+    if not spec.partitions <= info.partitions <= max(spec.partitions, spec.sharded * growing):
         found.append(
-            f"{spec.name} has {info.partitions} partitions, but the graph was created with {spec.partitions}, "
-            "and its vertices are placed by that count"
+            f"{spec.name} has {info.partitions} partitions, but the graph has {spec.partitions}, and its vertices are "
+            "placed by that count; only g.rescale adds partitions safely"
         )
     for setting, wanted in spec.required.items():
         actual = info.config.get(setting, wanted)
@@ -27,11 +27,12 @@ def problems(spec: TopicSpec, info: TopicInfo | None) -> list[str]:
 
 def require_safe(graph: StoredGraph, change_feed: bool = False) -> None:
     """Refuse topics that would lose history. Topics that hold none are created again if they are missing."""
+    graph.entries()
     specs = graph.topics.specs(graph.partitions, change_feed)
     infos = graph.log.describe(graph.topics.all)
-    graph.require_same()
     if missing := [spec for spec in specs if not spec.record and spec.name not in infos]:
         graph.log.create(missing)
         infos = graph.log.describe(graph.topics.all)
-    if found := [problem for spec in specs for problem in problems(spec, infos.get(spec.name))]:
+    graph.entries()  # A growth is announced before it is made.
+    if found := [problem for spec in specs for problem in problems(spec, infos.get(spec.name), graph.growing)]:
         raise UnsafeTopics(f"the graph {graph.name!r} cannot run safely on its topics:\n  " + "\n  ".join(found))

@@ -22,12 +22,14 @@ SAVED = "snapshot/"
 """Starts the key of a saved snapshot."""
 MANUAL_EPOCHS = "manual-epochs"
 """The entry that is true if only clients close epochs."""
+_PARTITIONS, _GROWING, _SCATTERED = "partitions", "growing", "scattered"
 
 
 class Identity(msgspec.Struct):
     format: int
     uuid: str
     partitions: int
+    """As it was created."""
 
 
 class StoredGraph:
@@ -37,6 +39,10 @@ class StoredGraph:
         self.name = name
         self.topics = Topics(name)
         self._entries: dict[str, Any] = {}
+        self.partitions = self.growing = 0
+        """How many partitions its topics have, and how many they are being given. `entries` brings both up to date."""
+        self.scattered = False
+        """Whether a vertex's steps may lie on other shards than its hash gives."""
         self._position = 0
         self._incarnation = ""
         self._lock = threading.Lock()
@@ -47,7 +53,7 @@ class StoredGraph:
         check_format(self._entries[_IDENTITY]["format"], f"the graph {name!r}")
         identity = msgspec.convert(self._entries[_IDENTITY], Identity)
         self.uuid = identity.uuid
-        self.partitions = identity.partitions
+        self.first_partitions = identity.partitions
 
     def places(self, topic: str) -> list[Place]:
         """The partitions of one of the sharded topics."""
@@ -78,11 +84,16 @@ class StoredGraph:
                     self._entries.setdefault(key, value)  # Of two that create a graph at once, the first wins.
                 elif value is None:
                     self._entries.pop(key, None)
+                elif key in (_PARTITIONS, _GROWING):
+                    self._entries[key] = max(value, self._entries.get(key, 0))
                 elif key.startswith(SAVED):
                     self._entries.setdefault(key, value)  # So a name never changes its meaning under a reader.
                 else:
                     self._entries[key] = value
             self._position = end
+            self.partitions = self._entries.get(_PARTITIONS) or self._entries.get(_IDENTITY, {}).get("partitions", 0)
+            self.growing = max(self.partitions, self._entries.get(_GROWING, 0))
+            self.scattered = _SCATTERED in self._entries or _GROWING in self._entries
             return dict(self._entries)
 
     def put(self, key: str, value: Any) -> None:
@@ -92,6 +103,21 @@ class StoredGraph:
     def delete(self, keys: Sequence[str]) -> None:
         if keys:
             self.log.write([Outgoing(self.topics.meta, 0, b"null", key.encode()) for key in keys])
+
+    def scatter(self) -> None:
+        """Call it before a vertex's move is committed."""
+        if not self.scattered:
+            self.put(_SCATTERED, True)
+            self.entries()
+
+    def grow(self, partitions: int) -> None:
+        """Give the sharded topics so many partitions. If this is cut short, the next worker to start ends it."""
+        sharded = [spec.name for spec in self.topics.specs(partitions, change_feed=True) if spec.sharded]
+        self.put(_GROWING, partitions)
+        self.log.grow(set(sharded) - {self.topics.commands}, partitions)
+        self.log.grow([self.topics.commands], partitions)  # Last, since it makes the workers take up the new shards.
+        self.put(_PARTITIONS, partitions)
+        self.entries()
 
     def publish(self, code: Definition) -> None:
         """Record what clients without the code need of it. Kinds that it no longer has keep their last schema."""

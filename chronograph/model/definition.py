@@ -6,16 +6,20 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any, TypeVar, overload
 
+from chronograph.model import values
 from chronograph.model.addresses import TOPIC_NAME
-from chronograph.model.behavior import Behavior, for_io, for_source, parameters_of, same_function
+from chronograph.model.behavior import Behavior, for_io, for_source, parameters_of, require_plain, same_function
+from chronograph.model.control import Operation
 from chronograph.model.errors import DefinitionError, InvalidValue
 from chronograph.model.kinds import Kinds
 from chronograph.model.limits import MIB, PARTITIONS_MAX
+from chronograph.model.operations import BUILT_IN
 from chronograph.model.outside import SOURCE_KEY, IngressSpec, IoFunction, IoSpec
 from chronograph.model.times import duration_micros
 
 A = TypeVar("A", bound=IoFunction)
 G = TypeVar("G", bound=Callable[..., Any])
+C = TypeVar("C", bound=type[Operation])
 
 _PERIOD_MICROS_MIN = 10_000
 
@@ -34,6 +38,8 @@ class Definition(Kinds):
         snapshots_kept: int | None = None,
         change_feed: bool = False,
         schema_registry: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        keep: timedelta | float | None = None,
     ) -> None:
         """Define a graph.
 
@@ -45,7 +51,8 @@ class Definition(Kinds):
         process by `step_memory` bytes, is interrupted. With `snapshot_every`, a timedelta or seconds, whatever runs the
         graph saves a snapshot that often, and deletes all but the latest `snapshots_kept` of those. With `change_feed`,
         each step is also a plain record in the topic `<name>.changes`. `schema_registry` is the URL for Avro, by
-        default `$CHRONOGRAPH_SCHEMA_REGISTRY`.
+        default `$CHRONOGRAPH_SCHEMA_REGISTRY`. `params` has the defaults of `v.params`. With `keep`, history older
+        than that is pruned.
         """
         if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}", name):
             raise DefinitionError(
@@ -72,6 +79,9 @@ class Definition(Kinds):
         self.step_memory = step_memory
         self.change_feed = change_feed
         self.schema_registry = schema_registry
+        self.keep = None if keep is None else _period(keep, "keep", _PERIOD_MICROS_MIN)
+        self.params = {name: values.dump(value, f"the parameter {name!r}") for name, value in (params or {}).items()}
+        self.operations = dict(BUILT_IN)
         self.ingresses: dict[str, IngressSpec] = {}
         self.sources: dict[str, IoFunction] = {}
         """By address."""
@@ -157,6 +167,18 @@ class Definition(Kinds):
             return function
 
         return register
+
+    def operation(self, operation: C, /) -> C:
+        """Register a subclass of `cg.Operation`, for `g.control`."""
+        if not (isinstance(operation, type) and issubclass(operation, Operation)):
+            raise DefinitionError(f"@graph.operation goes on a subclass of cg.Operation, not on {operation!r}")
+        name = operation.__name__
+        require_plain(operation.at_shard, f"{name}.at_shard", "self", "shard")
+        require_plain(operation.complete, f"{name}.complete", "self", "results")
+        if name in self.operations and not same_function(self.operations[name], operation):
+            raise DefinitionError(f"this graph has another operation named {name!r}; rename one")
+        self.operations[name] = operation
+        return operation
 
     def contribute(self, v: Any, target: str, name: str, value: Any) -> None:
         """`v.contribute`. Accumulators come from a layer that the engine cannot import."""

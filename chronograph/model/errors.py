@@ -92,3 +92,7 @@ class UnsafeTopics(LogError):
 
 class LogDamaged(LogError):
     """Records that the graph needs are missing or unreadable."""
+
+
+class OperationFailed(ChronographError):
+    """A control operation raised, on a shard or as it completed."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache
+from itertools import chain
 from typing import Any, TypeVar, overload
 
 import msgspec
@@ -23,6 +24,8 @@ VIEW_NAMES = ("vertices", "edges", "events", "edge_events", "in_flight")
 class Kinds:
     def __init__(self) -> None:
         self.behaviors: dict[str, Behavior] = {}
+        self.versions: dict[str, dict[int, Behavior]] = {}
+        """`behaviors` has the lowest of each kind's, which runs until the graph is switched to another."""
         self.migrations: dict[str, dict[int, Migration]] = {}
         self.shapes: dict[str, int] = {}
         """The version of each kind's latest migration."""
@@ -32,15 +35,22 @@ class Kinds:
         self._absent = lru_cache(1024)(lambda kind: absent(kind, self._known))
 
     @overload
-    def behavior(self, function: F, /, *, kind: str | None = None) -> F: ...
+    def behavior(self, function: F, /, *, kind: str | None = None, version: int = 1) -> F: ...
     @overload
-    def behavior(self, /, *, kind: str | None = None) -> Callable[[F], F]: ...
-    def behavior(self, function: F | None = None, /, *, kind: str | None = None) -> F | Callable[[F], F]:
-        """Register `f(v, msg)` as the behaviour that vertices of a kind start with. The kind is the function's name."""
-        return self._register(from_function, function, kind)
+    def behavior(self, /, *, kind: str | None = None, version: int = 1) -> Callable[[F], F]: ...
+    def behavior(
+        self, function: F | None = None, /, *, kind: str | None = None, version: int = 1
+    ) -> F | Callable[[F], F]:
+        """Register `f(v, msg)` as the behaviour that vertices of a kind start with. The kind is the function's name.
+
+        Of several versions of one kind the lowest runs, until `g.switch` picks another.
+        """
+        if type(version) is not int or version < 1:
+            raise DefinitionError(f"a behaviour's version is a whole number from 1, not {version!r}")
+        return self._register(from_function, function, kind, version)
 
     def _register(
-        self, make: Callable[[Any, str], Behavior], function: F | None, kind: str | None
+        self, make: Callable[[Any, str], Behavior], function: F | None, kind: str | None, version: int = 1
     ) -> F | Callable[[F], F]:
         """A decorator that works with and without brackets."""
 
@@ -48,8 +58,14 @@ class Kinds:
             if not callable(function):
                 raise DefinitionError(f"name the kind by keyword, as in kind={function!r}")
             behavior = make(function, function.__name__ if kind is None else kind)
-            self._check_names(behavior)
-            self.behaviors[behavior.name] = behavior
+            self._check_names(behavior, version)
+            versions = self.versions.setdefault(behavior.name, {})
+            if any(_shape(other) != _shape(behavior) for number, other in versions.items() if number != version):
+                raise DefinitionError(
+                    f"the versions of {behavior.name!r} must share one type of state; to change it, write a migration"
+                )
+            versions[version] = behavior
+            self.behaviors[behavior.name] = versions[min(versions)]
             return function
 
         return register if function is None else register(function)
@@ -77,11 +93,20 @@ class Kinds:
         """The behaviour of that name, or a stand-in that refuses messages."""
         return self.behaviors.get(name) or self._absent(name)
 
+    def version_of(self, kind: str, version: int) -> Behavior:
+        try:
+            return self.versions[kind][version]
+        except KeyError:
+            raise DefinitionError(
+                f"this code has no version {version} of {kind!r}; deploy code with "
+                f"@graph.behavior(kind={kind!r}, version={version}) to every worker"
+            ) from None
+
     def resolve(self, behavior: Callable[..., object] | str) -> Behavior:
         """The registered behaviour with this function or name."""
-        for candidate in self.behaviors.values():
+        for candidate in chain(self.behaviors.values(), *(each.values() for each in self.versions.values())):
             if behavior in (candidate.function, candidate.name) and candidate.declared is None:
-                return candidate
+                return self.behaviors[candidate.name]
         name = getattr(behavior, "__name__", behavior)
         raise DefinitionError(f"{name!r} is not registered with @graph.behavior; this graph has {self._known()}")
 
@@ -94,14 +119,19 @@ class Kinds:
     def _known(self) -> str:
         return ", ".join(map(repr, self.behaviors)) or "none"
 
-    def _check_names(self, behavior: Behavior) -> None:
+    def _check_names(self, behavior: Behavior, version: int = 1) -> None:
         name = behavior.name
         if not re.fullmatch(r"\w[\w.-]{0,127}", name):
             raise DefinitionError(f"{name!r} cannot name a kind: pass kind= with letters, digits, '.', '-' and '_'")
         # A notebook cell that runs again registers the same function again, which replaces it.
-        earlier = self.behaviors.get(name)
-        again = earlier is not None and same_function(
-            earlier.declared or earlier.function, behavior.declared or behavior.function
+        earlier = self.versions.get(name, {}).get(version) or self.behaviors.get(name)
+        again = earlier is not None and (
+            same_function(earlier.declared or earlier.function, behavior.declared or behavior.function)
+            or (
+                name in self.versions
+                and version not in self.versions[name]
+                and not (earlier.declared or behavior.declared)
+            )
         )
         for other in (*VIEW_NAMES, *self.behaviors):
             if other.lower() == name.lower() and not (again and other == name):
@@ -114,6 +144,11 @@ class Kinds:
                     "rename it"
                 )
             columns[field.lower()] = field
+
+
+def _shape(behavior: Behavior) -> object:
+    """By name, since a notebook's cell that runs again makes its classes anew."""
+    return getattr(behavior.state_type, "__qualname__", None)
 
 
 def _schema(state_type: Any) -> dict[str, Any]:

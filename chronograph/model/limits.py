@@ -32,3 +32,6 @@ TRIGGER_WAVES_MAX: Final = 100
 """How often triggers may set off triggers within one step."""
 
 PARTITIONS_MAX: Final = 512
+
+BATCH_SECONDS_MIN: Final = 0.001
+BATCH_SECONDS_MAX: Final = 1.0

@@ -1,7 +1,7 @@
 """What a behaviour sees: the vertex `v` and its edges."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, MutableMapping
+from collections.abc import Callable, Collection, Mapping, MutableMapping
 from datetime import datetime, timedelta
 from random import Random
 from typing import Any, Generic, Literal, TypeVar
@@ -80,6 +80,11 @@ class Vertex(ABC, Generic[S]):
     @abstractmethod
     def random(self) -> Random:
         """A generator seeded by address and version."""
+
+    @property
+    @abstractmethod
+    def params(self) -> Mapping[str, Any]:
+        """The graph's parameters, which `g.set` changes while it runs."""
 
     @abstractmethod
     def table(self, name: str, type: Any = None) -> MutableMapping[str, Any]:

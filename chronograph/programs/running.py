@@ -138,7 +138,7 @@ def _leave(program: Program, site: Site, v: LiveVertex, hop: Hop, stack: Stack, 
     branch.lenders = sorted({*hop.lenders, *packer.lenders})
     waiting, sent = dump(onward, what), dump(branch, what)
     v._post([home], waiting, None)
-    v._post(program.instances(v._partitions), sent, None)
+    v._post(program.instances(v._store.first_partitions), sent, None)
 
 
 def _save_and_pack(
@@ -202,13 +202,13 @@ def _gather(program: Program, v: LiveVertex, hop: Hop, gather: str) -> None:
     """Parts wait in the vertex's memos, which are logged like state and are no part of it."""
     own, memo = hop.home if hop.home and not hop.frames else _WAITING, f"everywhere {gather}"
     earlier = v._memos().get(memo, {})
-    if len(earlier) < v._partitions or own in earlier:
+    if len(earlier) < v._store.first_partitions or own in earlier:
         v._remember(memo, own, v._row[1].decode())
         return
 
     def joined() -> Hop:
         parts = {name: read_hop(text) for name, text in earlier.items()} | {own: read_hop(v._row[1])}
-        results = [parts[instance].result for instance in program.instances(v._partitions)]
+        results = [parts[instance].result for instance in program.instances(v._store.first_partitions)]
         return replace(parts[_WAITING], gather=None, results=results)
 
     site = Site(v, program, None, None)

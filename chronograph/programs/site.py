@@ -71,7 +71,7 @@ class Site:
     def instance(self) -> str:
         """That of this shard, which is reached without the broker."""
         if self.home is None:
-            partitions = self._v._partitions
+            partitions = self._v._store.first_partitions
             self.home = self._program.instances(partitions)[partition_of(self.address.encode(), partitions)]
         return self.home
 

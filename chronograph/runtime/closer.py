@@ -1,4 +1,4 @@
-"""Closes epochs that something waits for, and finishes the closing of a client that died half-way."""
+"""Closes epochs that something waits for, and writes the markers of a client that died half-way."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,7 @@ from chronograph.engine.engine import Engine
 from chronograph.engine.progress import COORDINATOR
 from chronograph.log.epochs import take_ticket, write_markers
 from chronograph.log.stored import StoredGraph
+from chronograph.wire.commands import MARK
 
 MARKER_SECONDS = 2.0
 """How long shards may lack a marker that others have read. A needless one does no harm."""
@@ -23,10 +24,21 @@ class Closer:
         """An epoch, and when to close it."""
         self._closed = self._supplied = -1
         self._uneven: tuple[int, float] | None = None
+        self._unmarked: dict[int, float] = {}
+        """When each operation that waits for markers gets them from here."""
 
     def tend(self) -> float:
         """Call it between batches. Returns the seconds until it has something to do."""
-        return min(self._close(), self._supply())
+        return min(self._close(), self._supply(), self._mark())
+
+    def _mark(self) -> float:
+        waiting, now = self._engine.conductor.unmarked() if self._engine.conductor else {}, self._ticks()
+        self._unmarked = {number: self._unmarked.get(number, now + MARKER_SECONDS) for number in waiting}
+        for number, due in self._unmarked.items():
+            if due <= now:
+                write_markers(self._graph, number, waiting[number], MARK)
+                self._unmarked[number] = float("inf")
+        return min(self._unmarked.values(), default=float("inf")) - now
 
     def _close(self) -> float:
         if self._every is None:

@@ -21,7 +21,7 @@ class Outside:
         self._ticks = host.clock.ticks
         self.inputs = Inputs(graph.log, definition.ingresses, engine) if definition.ingresses else None
         self._effects: SideEffects | None = None
-        if any(behavior.declared for behavior in definition.behaviors.values()):
+        if not engine.rehoming and any(behavior.declared for behavior in definition.behaviors.values()):
             cursors = {}
             for address in definition.sources:
                 if shard := engine.shard_of(address):
@@ -35,13 +35,15 @@ class Outside:
         return [self.inputs.reader] if self.inputs and self.inputs.reader else []
 
     def refill(self) -> None:
-        if self.inputs and self._engine.wants_ingress():
+        if self.inputs and self._engine.wants_ingress() and not self._engine.rehoming:
             self._engine.feed_input(self.inputs.take())
             self.inputs.hold()
 
     def feed(self) -> None:
         """Call it between batches."""
         engine = self._engine
+        if (self.inputs or self._effects) and engine.rehoming:
+            return
         if self.inputs:
             self.inputs.tend(self._ticks())
         if self._effects:

@@ -33,8 +33,10 @@ def restore(
     for shard in missing:
         replica = None
         if shard in manifests:
-            replica = yield from checkpoints.load(graph, Store(definition, shard, graph.partitions), manifests[shard])
-        replicas[shard] = replica or Replica(Store(definition, shard, graph.partitions))
+            replica = yield from checkpoints.load(
+                graph, Store(definition, shard, graph.first_partitions), manifests[shard]
+            )
+        replicas[shard] = replica or Replica(Store(definition, shard, graph.first_partitions))
     # These ends count open transactions too, since committed blocks may lie behind one.
     ends = {shard: bounds.end for (_, shard), bounds in graph.log.bounds((topic, shard) for shard in shards).items()}
     for shard in shards:
@@ -61,6 +63,7 @@ def restore(
         yield
     for shard in shards:
         replicas[shard].store.end_fold()
+        replicas[shard].store.ledger.widen(graph.partitions)
     for source, target in product(shards, repeat=2):
         if replicas[target].store.ledger.handled[source] > replicas[source].store.ledger.sent[target]:
             raise LogDamaged(

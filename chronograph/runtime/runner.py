@@ -19,7 +19,7 @@ from chronograph.log.protocol import Member
 from chronograph.log.safety import require_safe
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
-from chronograph.model.errors import Fenced, LogDamaged, LogError, Unreachable
+from chronograph.model.errors import Denied, Fenced, LogDamaged, LogError, Unreachable
 from chronograph.runtime.observing import Glance, Phase
 from chronograph.runtime.replica import Replica
 from chronograph.runtime.restore import restore
@@ -83,7 +83,9 @@ class Runner:
             shards = (self._member or self.join()).poll()
             if shards is not None:
                 self._reassign(shards)
-            if self._tenure is not None:
+            if self._tenure is not None and self._tenure.outdated:
+                self._renew(self._tenure)
+            elif self._tenure is not None:
                 self._tenure.turn()
             elif self._starting is not None:
                 next(self._starting, None)
@@ -102,6 +104,13 @@ class Runner:
             _logger.warning("Joining again, to see whether this is so: %s", error)
             self._host.observer.rejoining()
             self.abandon()
+
+    def _renew(self, tenure: Tenure) -> None:
+        """The same shards go on in a graph that has grown, or with other vertices."""
+        assert self._member is not None
+        tenure.end()
+        tenure.close()
+        self._tenure = Tenure(self._graph, self._definition, self._host, self._member, self._replicas)
 
     def _before_revoke(self) -> None:
         if self._tenure is not None:
@@ -122,6 +131,8 @@ class Runner:
         assert member is not None
         # Added partitions, or a graph made anew, show first as a new assignment.
         require_safe(self._graph, self._definition.change_feed)
+        if self._graph.growing > self._graph.partitions:
+            self._end_growth(member)
         while not member.fence():
             yield
         yield from restore(self._graph, self._definition, sorted(shards), self._replicas)
@@ -129,6 +140,14 @@ class Runner:
         self.phase = "running"
         self._host.observer.restored(time.monotonic() - start)
         _logger.info("Running shards %s of %r", ", ".join(map(str, sorted(shards))), self._graph.name)
+
+    def _end_growth(self, member: Member) -> None:
+        """Its worker died, is just about to finish, or may not add partitions."""
+        try:
+            self._graph.grow(self._graph.growing)
+        except Denied as error:
+            _logger.warning("Going on with %d partitions: %s", self._graph.partitions, error)
+        member.refresh()
 
     def _drop_tenure(self) -> None:
         tenure, self._tenure, self._starting = self._tenure, None, None

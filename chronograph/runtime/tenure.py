@@ -3,23 +3,23 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from functools import partial
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chronograph.engine.batch import Batch
 from chronograph.engine.clock import Clock
-from chronograph.engine.engine import INTAKE_SECONDS, ROUND_ROWS, Engine
+from chronograph.engine.engine import ROUND_ROWS, Engine
+from chronograph.engine.progress import COORDINATOR
 from chronograph.engine.stepper import Stepper
 from chronograph.gateway.registry import Registry
 from chronograph.log.protocol import Member, Reader
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
-from chronograph.model.errors import Fenced, LogError, Unreachable
-from chronograph.runtime import checkpoints
+from chronograph.model.errors import LogError, Unreachable
+from chronograph.runtime.checkpointer import Checkpointer
 from chronograph.runtime.closer import Closer
 from chronograph.runtime.guard import CAREFUL_SECONDS, Guard
 from chronograph.runtime.observing import Glance, Observer
@@ -85,7 +85,6 @@ class Tenure:
         self._guard = Guard(graph, sorted(replicas))
         self._careful_until = host.clock.ticks() + CAREFUL_SECONDS
         self._commit: Future[Mapping[Place, int]] | None = None
-        self._checkpoint: Iterator[None] | None = None
         self._withheld: list[OpenCall] | None = None
         """Once it winds down, the calls that it leaves for the next owner to start."""
         ledgers = {shard: replica.store.ledger for shard, replica in replicas.items()}
@@ -93,8 +92,11 @@ class Tenure:
             place: bounds.end for place, bounds in log.bounds((topics.requests, shard) for shard in ledgers).items()
         }
         inner |= {(topics.messages, shard): ledger.messages for shard, ledger in ledgers.items()}
+        if COORDINATOR in ledgers:
+            inner[topics.control, 0] = ledgers[COORDINATOR].control
         self._commands = log.reader({(topics.commands, shard): ledger.commands for shard, ledger in ledgers.items()})
         self._inner = log.reader(inner)
+        self.checkpoint = Checkpointer(graph, self._engine, replicas, self.await_commit, host.clock.ticks).run
         self._closer = Closer(graph, definition.epoch_every, self._engine, host.clock.ticks)
         self._outside = Outside(graph, definition, host, self._engine)
         if host.leading and 0 in replicas:
@@ -103,6 +105,8 @@ class Tenure:
     def turn(self) -> None:
         """Run and commit one batch, or wait briefly for something to do."""
         engine, ticks = self._engine, self._host.clock.ticks
+        if self._grow():
+            return
         self._feed()
         until_closing = self._closer.tend()
         if idle := engine.idle_seconds():
@@ -119,8 +123,28 @@ class Tenure:
         batch = self._host.execute(engine.stepper, partial(engine.run, self._refill))
         self._guard.survived()
         self._guard.count(batch.steps)
-        self._submit(batch, backlog=ticks() - start > INTAKE_SECONDS / 4)
+        self._submit(batch, backlog=ticks() - start > engine.intake / 4)
         self.checkpoint()
+
+    @property
+    def outdated(self) -> bool:
+        """Whether it must end, for a new tenure to go on with the same replicas."""
+        return self._engine.stale or self._engine.partitions < self._graph.partitions
+
+    def _grow(self) -> bool:
+        conductor = self._engine.conductor
+        if conductor is None or (needed := conductor.partitions_needed) <= self._engine.partitions:
+            return False
+        self.await_commit()
+        _logger.info("Growing %r to %d partitions", self._graph.name, needed)
+        try:
+            self._graph.grow(needed)
+        except Unreachable:
+            raise
+        except LogError as error:
+            conductor.refusal = str(error)
+        self._member.refresh()
+        return True
 
     def busy(self) -> bool:
         waiting = any(shard.rounds.held != NEVER for shard in self._engine.shards.values())
@@ -173,6 +197,8 @@ class Tenure:
     def _submit(self, batch: Batch, backlog: bool) -> None:
         """Overlapping a commit with the next batch raises throughput and also latency, so only a backlog does it."""
         self.await_commit()
+        if batch.scatters:
+            self._graph.scatter()
         if self._withheld is not None:
             self._withheld += batch.calls
             batch.calls = []
@@ -206,29 +232,6 @@ class Tenure:
     def _committed(self, ends: Mapping[Place, int]) -> None:
         for (_, shard), offset in ends.items():
             self._replicas[shard].offset = offset
-
-    def checkpoint(self) -> bool:
-        """Spend a little time on a checkpoint, if one is due. Returns whether one was."""
-        if self._checkpoint is None:
-            # The longest log goes first, or under a steady load one shard could take every turn.
-            due = max(filter(checkpoints.is_due, self._replicas.values()), key=attrgetter("logged"), default=None)
-            if due is None:
-                return False
-            roster = self._engine.shards[due.store.shard].roster
-            self._checkpoint = checkpoints.write(self._graph, due, roster, self.await_commit)
-        ticks = self._host.clock.ticks
-        until = ticks() + INTAKE_SECONDS / 4
-        try:
-            for _ in self._checkpoint:
-                if ticks() > until:
-                    return True
-        except (Fenced, Unreachable):
-            raise
-        except LogError as error:
-            self.await_commit()  # Raises again if it was the commit that failed.
-            _logger.warning("A checkpoint was not finished, so a restart will read more of the log: %s", error)
-        self._checkpoint = None
-        return True
 
     def end(self) -> None:
         """End in good order. Unless this raises, the replicas hold exactly what is committed."""

@@ -28,6 +28,8 @@ INGRESS: Final = PREFIX + "ingress"
 """For a dead letter sent again: the `topic:partition` and offset of the record, which goes to that topic's ingress."""
 CLOSE: Final = PREFIX + "close"
 """Marks no command, but the end of all epochs up to that number. The value is the graph's UUID."""
+MARK: Final = PREFIX + "mark"
+"""Likewise marks the place of the control operation of that number."""
 BULK: Final = "bulk"
 """In the header `OP`: the value holds many commands. See `wire.bulk`."""
 
@@ -42,6 +44,11 @@ class Unreadable(InvalidValue):
     def __init__(self, message: str, cause: str = "unreadable") -> None:
         super().__init__(message)
         self.cause = cause
+
+
+class Marker(msgspec.Struct):
+    header: str
+    number: int
 
 
 class Resent(msgspec.Struct):
@@ -103,19 +110,20 @@ def own_headers(record: Record) -> dict[str, bytes]:
     return {
         name: value[: 2 * ADDRESS_BYTES_MAX]
         for name, value in headers
-        if value is not None and name in (KIND, TIME, ID, OP, REPLY, SENDER, PLAIN, INGRESS, CLOSE)
+        if value is not None and name in (KIND, TIME, ID, OP, REPLY, SENDER, PLAIN, INGRESS, CLOSE, MARK)
     }
 
 
-def read_command(record: Record, formats: Formats) -> Row | int | Resent | None:
-    """A record as a row, the number of the epoch that it closes, a record for ingress, or None for a bulk command.
+def read_command(record: Record, formats: Formats) -> Row | Marker | Resent | None:
+    """A record as a row, a marker, a record for ingress, or None for a bulk command.
 
     Whether the value is valid JSON shows when its vertex decodes it, so that it is parsed only once.
     """
     try:
         headers = {name: _text(value, f"the header {name}") for name, value in own_headers(record).items()}
-        if CLOSE in headers:
-            return _number(headers[CLOSE], CLOSE)
+        for name in (CLOSE, MARK):
+            if name in headers:
+                return Marker(name, _number(headers[name], name))
         if headers.get(OP) == BULK:
             return None
         if INGRESS in headers:

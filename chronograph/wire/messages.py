@@ -12,7 +12,7 @@ _SCHEMA = Schema("messages")
 _PARCEL_BYTES = 2 * MIB
 
 CONTROL: Final = -1
-"""The stamp of progress reports, which are numbered like messages but belong to no vertex."""
+"""The stamp of progress reports and control messages, which are numbered like messages but belong to no vertex."""
 
 WITHIN: Final = ""
 """In the sender's place: the step has neither a vertex nor a record as its cause."""

@@ -7,6 +7,10 @@ from msgspec import Raw
 
 COMPLETION: Final = b"epoch"
 """The key of a `Completion`. A `Reply`'s key is the token that its request brought."""
+ELSEWHERE: Final = "elsewhere"
+"""The error of a `get` for a vertex of another shard. The reply's value is the placement."""
+IF_PAUSED: Final = "get-if-paused"
+"""The op of a `get` that also waits in `commands`, and may pass them only while those are not read."""
 NOT_ORDERED: Final = "consistency= needs epochs that do not overlap; define the graph with ordered=True"
 
 
@@ -16,6 +20,9 @@ class Reply(msgspec.Struct, omit_defaults=True):
     """A snapshot that shows what this reply saw holds at least so many of the shard's steps."""
     value: Raw = Raw(b"null")
     error: str | None = None
+    paused: bool = False
+    partitions: int = 0
+    """How many the graph has, if it has grown or moved a vertex."""
 
 
 class Completion(msgspec.Struct):

@@ -8,6 +8,7 @@ from msgspec import Raw
 
 from chronograph.model.errors import LogDamaged
 from chronograph.wire.avro import Schema
+from chronograph.wire.control import Agenda, Settings
 from chronograph.wire.parts import Joiner
 from chronograph.wire.records import Record
 from chronograph.wire.stamps import NEVER, epoch_of
@@ -76,6 +77,19 @@ class Ledger(msgspec.Struct):
     """For each kind with migrations, the version of the states that this block's steps wrote."""
     stalled: str = ""
     """Why this shard's worker holds records back, for a client that waits."""
+    control: int = 0
+    """On shard 0: the next offset to read in `control`."""
+    marked: int = 0
+    """The latest operation whose marker was read."""
+    paused: bool = False
+
+    def widen(self, shards: int) -> None:
+        """Count for so many shards, of a graph that may have grown."""
+        self.sent, self.handled = widened(self.sent, shards), widened(self.handled, shards)
+
+
+def widened(counts: list[int], length: int, fill: int = 0) -> list[int]:
+    return counts + [fill] * (length - len(counts))
 
 
 class Progress(msgspec.Struct):
@@ -187,6 +201,10 @@ class StepBlock(msgspec.Struct):
     links: list[bytes] = []
     """The block's first steps, packed. The columns lack them until `unpacked`."""
     loads: dict[str, int] = {}
+    agenda: Agenda | None = None
+    settings: list[tuple[int, Settings]] = []
+    arrived: list[bytes] = []
+    departed: list[str] = []
 
     @property
     def count(self) -> int:
@@ -236,6 +254,9 @@ _PARSED = {
     "turns": msgspec.json.Decoder(list[Turn]).decode,
     "progress": msgspec.json.Decoder(Progress | None).decode,
     "loads": msgspec.json.Decoder(dict[str, int]).decode,
+    "agenda": msgspec.json.Decoder(Agenda | None).decode,
+    "settings": msgspec.json.Decoder(list[tuple[int, Settings]]).decode,
+    "departed": msgspec.json.Decoder(list[str]).decode,
 }
 
 

@@ -18,6 +18,7 @@ class TopicSpec(msgspec.Struct, frozen=True):
     """Whether it belongs to the system of record."""
     required: dict[str, str]
     """The settings without which history would be lost."""
+    sharded: bool = False
 
 
 class Topics:
@@ -31,6 +32,8 @@ class Topics:
         self.dead_letters = f"{graph}.dead-letters"
         self.meta = f"{graph}.meta"
         self.epochs = f"{graph}.epochs"
+        self.control = f"{graph}.control"
+        self.bases = f"{graph}.bases"
         self.checkpoints = f"{graph}.checkpoints"
         self.attempts = f"{graph}.attempts"
         self.requests = f"{graph}.requests"
@@ -45,7 +48,8 @@ class Topics:
                 continue
             record = topic.get("record", False)
             required = _DEFINITIONS["every"] | (_DEFINITIONS["record"] if record else {}) | topic.get("required", {})
-            partitions = shards if topic.get("sharded") else 1
+            sharded = topic.get("sharded", False)
             config = required | topic.get("config", {})
-            specs.append(TopicSpec(f"{self.graph}.{role}", topic["purpose"], partitions, config, record, required))
+            name, partitions = f"{self.graph}.{role}", shards if sharded else 1
+            specs.append(TopicSpec(name, topic["purpose"], partitions, config, record, required, sharded))
         return specs

@@ -131,6 +131,14 @@ class Database:
                         [(topic, partition, retention_ms) for partition in range(partitions)],
                     )
 
+    def grow(self, topics: Iterable[str], partitions: int) -> None:
+        with self._transaction() as connection:
+            connection.executemany(
+                "insert or ignore into partitions (topic, partition, retention_ms)"
+                " select topic, ?, retention_ms from partitions where topic = ? and partition = 0",
+                [(partition, topic) for topic in topics for partition in range(partitions)],
+            )
+
     def append(self, entries: Mapping[Place, list[Entry]]) -> dict[Place, int]:
         """Append all or nothing, durably, and return each partition's new end."""
         packed = {place: list(_pack(share)) for place, share in entries.items()}

@@ -54,6 +54,9 @@ class EmbeddedLog:
             for spec, retention in zip(specs, retentions, strict=True)
         )
 
+    def grow(self, topics: Iterable[str], partitions: int) -> None:
+        self._database.grow(topics, partitions)
+
     def refusal(self, topic: str, size: int, keyed: bool) -> str | None:
         """There is no operator to create a topic, so the first record does."""
         return None
@@ -179,6 +182,9 @@ class _Runner:
             self._database.expire()
         news, self._news = self._news, None
         return news
+
+    def refresh(self) -> None:
+        self._news = self._log._shards()
 
     def fence(self) -> bool:
         return True

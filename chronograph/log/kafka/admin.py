@@ -6,7 +6,15 @@ from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
-from confluent_kafka.admin import AclOperation, AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
+from confluent_kafka.admin import (
+    AclOperation,
+    AdminClient,
+    ConfigResource,
+    NewPartitions,
+    NewTopic,
+    OffsetSpec,
+    ResourceType,
+)
 
 from chronograph.log.kafka.clients import DENIED, Clients
 from chronograph.log.patience import patience
@@ -158,14 +166,28 @@ class Admin:
             lambda admin, seconds: admin.create_topics(topics, request_timeout=seconds, operation_timeout=seconds),
             {KafkaError.TOPIC_ALREADY_EXISTS},
         )
-        # Return only once each partition has a leader that answers.
-        names = [spec.name for spec in specs]
+        self._await_leaders([spec.name for spec in specs], 1)
+
+    def grow(self, topics: Iterable[str], partitions: int) -> None:
+        if short := [name for name, count in self.partition_counts(topics).items() if count < partitions]:
+            wanted = [NewPartitions(name, partitions) for name in short]
+            self._call(
+                f"adding partitions to {', '.join(short)}",
+                lambda admin, seconds: admin.create_partitions(
+                    wanted, request_timeout=seconds, operation_timeout=seconds
+                ),
+                {KafkaError.INVALID_PARTITIONS},  # Another worker was quicker.
+            )
+            self._await_leaders(short, partitions)
+
+    def _await_leaders(self, topics: list[str], least: int) -> None:
+        """Return once each topic has at least so many partitions, and each of those a leader that answers."""
         deadline = time.monotonic() + self.timeout
-        while len(found := self._descriptions(names)) < len(names):
+        while len(counts := self.partition_counts(topics)) < len(topics) or min(counts.values()) < least:
             if time.monotonic() > deadline:
-                raise LogError(f"{self._clients.address} created topics that it does not list; are they being deleted?")
+                raise LogError(f"{self._clients.address} does not list what it has just created; is it being deleted?")
             time.sleep(0.01)
-        self.bounds([(name, part.id) for name, topic in found.items() for part in topic.partitions], False)
+        self.bounds([(name, index) for name, count in counts.items() for index in range(count)], False)
 
     def bounds(self, places: Iterable[Place], committed: bool) -> dict[Place, Bounds]:
         partitions = [TopicPartition(*place) for place in places]

@@ -40,7 +40,7 @@ class KafkaLog:
         self._producer: Producer | None = None
         self._failures = Failures()
         self._appended = 0
-        self._spare_consumers: list[tuple[Consumer, set[str]]] = []
+        self._spare_consumers: list[tuple[Consumer, set[Place]]] = []
         self._topic_facts: dict[str, tuple[float, Mapping[str, str] | str]] = {}
         self._limits: dict[str, int] = {}
         self._arrival = threading.Event()
@@ -63,6 +63,9 @@ class KafkaLog:
 
     def create(self, specs: Sequence[TopicSpec]) -> None:
         self._admin.create(specs)
+
+    def grow(self, topics: Iterable[str], partitions: int) -> None:
+        self._admin.grow(topics, partitions)
 
     def refusal(self, topic: str, size: int, keyed: bool) -> str | None:
         now = time.monotonic()
@@ -164,14 +167,14 @@ class KafkaLog:
         fixed = {"group.id": f"{self._topics.graph}.readers", "enable.partition.eof": bounded}
         with self._lock:
             spare = self._spare_consumers.pop() if bounded and self._spare_consumers else None
-        consumer, known_topics = spare or (self._clients.consumer(fixed, _BOUNDED if bounded else _ENDLESS), set())
-        release = partial(self._keep, known_topics) if bounded else Consumer.close
-        return KafkaReader(consumer, known_topics, positions, self._clients, self._admin, release)
+        consumer, known_places = spare or (self._clients.consumer(fixed, _BOUNDED if bounded else _ENDLESS), set())
+        release = partial(self._keep, known_places) if bounded else Consumer.close
+        return KafkaReader(consumer, known_places, positions, self._clients, self._admin, release)
 
-    def _keep(self, known_topics: set[str], consumer: Consumer) -> None:
+    def _keep(self, known_places: set[Place], consumer: Consumer) -> None:
         consumer.unassign()
         with self._lock:
-            self._spare_consumers.append((consumer, known_topics))
+            self._spare_consumers.append((consumer, known_places))
 
     def wait(self, readers: Sequence[Reader], timeout: float) -> None:
         for reader in readers:

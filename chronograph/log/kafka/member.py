@@ -99,6 +99,10 @@ class KafkaMember:
         changed, self._changed = self._changed, False
         return self._shards if changed else None
 
+    def refresh(self) -> None:
+        with suppress(KafkaException):  # Else the periodic look at the topic does it.
+            self._consumer.list_topics(timeout=_OFFSETS_SECONDS)
+
     def fence(self) -> bool:
         try:
             if self._producer is None:

@@ -12,6 +12,8 @@ from chronograph.wire.records import Outgoing
 Delivered = Callable[[KafkaError | None, Any], None]
 
 RECORD_OVERHEAD = 128
+_LOOKS = 100
+_LOOK_SECONDS = 5.0
 
 
 class Failures:
@@ -47,6 +49,7 @@ class Failures:
 def produce(producer: Producer, record: Outgoing, delivered: Delivered | None, timestamp_ms: int = 0) -> None:
     """Queue a record, waiting while the queue is full. Records time out, so the wait ends."""
     extra: dict[str, Any] = {"headers": list(record.headers)} if record.headers else {}
+    looks = _LOOKS
     while True:
         try:
             producer.produce(
@@ -54,6 +57,11 @@ def produce(producer: Producer, record: Outgoing, delivered: Delivered | None, t
             )
         except BufferError:
             serve(producer.poll, 0.01)
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError._UNKNOWN_PARTITION or not (looks := looks - 1):
+                raise
+            producer.list_topics(record.topic, _LOOK_SECONDS)  # The graph has grown since it last looked.
+            time.sleep(0.01)
         else:
             return
 

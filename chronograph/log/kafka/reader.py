@@ -22,7 +22,7 @@ class KafkaReader:
     def __init__(
         self,
         consumer: Consumer,
-        known_topics: set[str],
+        known_places: set[Place],
         positions: Mapping[Place, int],
         clients: Clients,
         admin: Admin,
@@ -37,10 +37,10 @@ class KafkaReader:
         self._held: set[Place] = set()
         with clients.doing("assigning partitions"):
             consumer.assign([TopicPartition(*place, offset) for place, offset in positions.items()])
-            # Left alone, a consumer that is connected already looks up a new topic only at its next one-second scan.
-            for topic in {topic for topic, _ in positions} - known_topics:
-                consumer.list_topics(topic, admin.timeout)
-                known_topics.add(topic)
+            # Left alone, a consumer that is connected already looks up a new topic or partition only at its next scan.
+            for topic in {topic for topic, _ in positions.keys() - known_places}:
+                found = consumer.list_topics(topic, admin.timeout).topics[topic]
+                known_places.update((topic, partition) for partition in found.partitions)
 
     def take(self, limit: int, timeout: float = 0.0) -> Sequence[Record]:
         with self._clients.doing("reading"):
