@@ -9,7 +9,7 @@ import argparse
 import hashlib
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -21,14 +21,12 @@ from benchmarks.processes import workers
 from chronograph.broker import LocalKafka
 from chronograph.client.connection import Connection
 from chronograph.runtime import checkpoints
-from chronograph.runtime.replica import Replica
 
 SLICE_BYTES = 4 * 10**6
 SAMPLES = 200
 QUIET_SECONDS = 3.0
 
 graph = cg.Graph("checkpoints")
-_due: set[int] = set()
 _ticks: list[float] = []
 
 
@@ -61,31 +59,14 @@ def store(v: cg.Vertex[dict[str, int]], msg: dict[str, Any]) -> None:
             v.cancel("tick")
             v.reply(sorted(later - earlier for earlier, later in pairwise(_ticks)))
             _ticks.clear()
-        case {"checkpoint": _}:
-            _due.update(range(graph.partitions))
 
 
-def _is_due(replica: Replica) -> bool:
-    due = replica.store.shard in _due
-    _due.discard(replica.store.shard)
-    return due
-
-
-def gaps(g: Connection, wait: Iterator[object]) -> str:
+def gaps(g: Connection, meanwhile: Callable[[], object]) -> str:
     """The times between the steps of a vertex that is always due, each of which includes a commit."""
     g.ask("store/main", {"tick": True})
-    for _ in wait:
-        time.sleep(0.25)
+    meanwhile()
     found = g.ask("store/main", {"stop": True})
     return f"median {found[len(found) // 2] * 1000:.0f} ms, longest {found[-1] * 1000:.0f} ms, of {len(found):,}"
-
-
-def checkpointing(g: Connection) -> Iterator[None]:
-    stored, shards = g.stored(), range(graph.partitions)
-    g.ask("store/main", {"checkpoint": True})
-    # Shards take their turns in order. Looking for a manifest reads pages, so look in the last partition first.
-    while not checkpoints.latest(stored, shards[-1:]) or len(checkpoints.latest(stored, shards)) < len(shards):
-        yield
 
 
 def verify(g: Connection, shape: str, count: int, size: int) -> None:
@@ -107,13 +88,14 @@ def measure(url: str, shape: str, megabytes: int, size: int) -> None:
                 g.ask("store/main", {"fill": [start, min(count, start + share)], "size": size, "shape": shape})
             g.settle()
             print(f"{count:,} {'vertices' if shape == 'vertices' else 'entries in one table'} of {size} bytes")
-            print(f"  between steps, with no checkpoint: {gaps(g, iter(range(int(QUIET_SECONDS * 4))))}")
+            print(f"  between steps, with no checkpoint: {gaps(g, lambda: time.sleep(QUIET_SECONDS))}")
             began = time.monotonic()
-            print(f"  between steps, during a checkpoint: {gaps(g, checkpointing(g))}")
+            print(f"  between steps, during a checkpoint: {gaps(g, lambda: g.checkpoint(timeout=600))}")
+            seconds = time.monotonic() - began
             written = sum(
                 manifest.size for manifest in checkpoints.latest(g.stored(), range(graph.partitions)).values()
             )
-            print(f"  the checkpoint: {written / 1e6:,.0f} MB in {time.monotonic() - began:.1f} s")
+            print(f"  the checkpoint: {written / 1e6:,.0f} MB in {seconds:.1f} s")
         for number in 2, 1:
             with workers(g, "benchmarks.checkpoints", number):
                 began = time.monotonic()
@@ -134,4 +116,4 @@ def main() -> None:
 if __name__ == "__main__":
     main()
 else:
-    checkpoints.is_due = _is_due  # In a worker, checkpoints come when the benchmark asks for them.
+    checkpoints.is_due = lambda replica: False  # In a worker, checkpoints come when the benchmark asks for them.
