@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 import cramjam
@@ -116,9 +116,15 @@ class Database:
         with self._using() as connection:
             return self._writes, connection.execute("pragma data_version").fetchone()[0] if connection else 0
 
-    def bounds(self) -> dict[Place, Bounds]:
+    def topics(self) -> list[str]:
         with self._using() as connection:
-            rows = connection.execute("select topic, partition, start, stop from partitions") if connection else ()
+            rows = connection.execute("select distinct topic from partitions") if connection else ()
+            return [topic for (topic,) in rows]
+
+    def bounds(self, topics: Collection[str]) -> dict[Place, Bounds]:
+        query = f"select topic, partition, start, stop from partitions where topic in ({','.join('?' * len(topics))})"
+        with self._using() as connection:
+            rows = connection.execute(query, list(topics)) if connection else ()
             return {(topic, partition): Bounds(start, stop) for topic, partition, start, stop in rows}
 
     def create(self, topics: Iterable[tuple[str, int, int | None]]) -> None:

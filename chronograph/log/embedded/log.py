@@ -20,6 +20,7 @@ _EXPIRE_SECONDS = 600.0
 
 class EmbeddedLog:
     embedded = True
+    worker = "this process"
 
     def __init__(self, url: str, name: str, timeout: float) -> None:
         path = None if url == ":memory:" else os.path.realpath(os.path.expanduser(url))
@@ -34,14 +35,13 @@ class EmbeddedLog:
         self._woken = threading.Event()
 
     def topic_names(self) -> Collection[str]:
-        return {topic for topic, _ in self._database.bounds()}
+        return self._database.topics()
 
     def describe(self, topics: Iterable[str]) -> dict[str, TopicInfo]:
         return {topic: TopicInfo(count, 1, {}) for topic, count in self.partition_counts(topics).items()}
 
     def partition_counts(self, topics: Iterable[str]) -> dict[str, int]:
-        counts = Counter(topic for topic, _ in self._database.bounds())
-        return {topic: counts[topic] for topic in topics if topic in counts}
+        return dict(Counter(topic for topic, _ in self._database.bounds(list(topics))))
 
     def incarnation(self, topic: str) -> str:
         """Topics are never deleted, and a deleted file stays open."""
@@ -96,7 +96,8 @@ class EmbeddedLog:
         return [ends[place] - len(entries[place]) + index for place, index in slots]
 
     def bounds(self, places: Iterable[Place], *, committed: bool = False) -> dict[Place, Bounds]:
-        known = self._database.bounds()
+        places = list(places)
+        known = self._database.bounds(dict(places))
         try:
             return {place: known[place] for place in places}
         except KeyError as missing:
@@ -129,9 +130,12 @@ class EmbeddedLog:
         self._member = _Runner(self, self._database, self._shards(), self._topics.events, release)
         return self._member
 
+    def members(self) -> frozenset[str]:
+        return frozenset((self.owners() or {}).values())
+
     def owners(self) -> dict[int, str] | None:
         if self._member and self._member.open:
-            return dict.fromkeys(self._shards(), "this process")
+            return dict.fromkeys(self._shards(), self.worker)
         release = self._lock(0)
         if release is None:
             return dict.fromkeys(self._shards(), "another connection")
@@ -139,7 +143,7 @@ class EmbeddedLog:
         return None
 
     def _shards(self) -> frozenset[int]:
-        return frozenset(partition for topic, partition in self._database.bounds() if topic == self._topics.commands)
+        return frozenset(partition for _, partition in self._database.bounds([self._topics.commands]))
 
     def _lock(self, timeout: float) -> Callable[[], None] | None:
         """Take the runner's lock and return what releases it. The system releases it if the process dies."""

@@ -48,6 +48,7 @@ class EmbeddedReader:
     def __init__(self, database: Database, positions: Mapping[Place, int]) -> None:
         self._database = database
         self._positions = dict(positions)
+        self._topics = {topic for topic, _ in positions}
         self._places = deque(positions)
         self._drained_at: tuple[int, int] | None = None
         self._bounds: dict[Place, Bounds] = {}
@@ -57,7 +58,7 @@ class EmbeddedReader:
         version = self._database.version()
         if version == self._drained_at:
             return False
-        self._bounds = self._database.bounds()
+        self._bounds = self._database.bounds(self._topics)
         for place, position in self._positions.items():
             bounds = self._bounds.get(place, Bounds(0, 0))
             if not bounds.start <= position <= bounds.end:
@@ -78,7 +79,7 @@ class EmbeddedReader:
             if self._has_records(place):
                 first, entries = self._database.read(place, position, limit - len(records))
                 if first != position or not entries:
-                    raise out_of_range(place, position, self._database.bounds()[place])
+                    raise out_of_range(place, position, self._database.bounds(place[:1])[place])
                 records += [StoredRecord(place, offset, *entry) for offset, entry in enumerate(entries, first)]
                 self._positions[place] = first + len(entries)
                 if len(records) >= limit:
