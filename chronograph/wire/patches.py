@@ -5,6 +5,8 @@ Documents are compared as bytes, one level at a time. That skips an unchanged fi
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import compress
+from operator import ne
 from typing import Any
 
 import jsonpatch
@@ -45,6 +47,10 @@ def _diff(old: Raw, new: Raw, path: str) -> Iterator[Operation]:
 
 
 def _diff_objects(old: dict[str, Raw], new: dict[str, Raw], path: str) -> Iterator[Operation]:
+    if list(old) == list(new):
+        for key in compress(new, map(ne, old.values(), new.values())):
+            yield from _diff(old[key], new[key], path + pointer(key))
+        return
     # `add` appends. So the keys that stay are the longest start of `new` that `old` has in the same order.
     remaining = iter(old)
     staying = set()
