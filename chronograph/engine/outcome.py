@@ -34,7 +34,7 @@ def check(v: LiveVertex, state: bytes | None) -> tuple[bytes, Change]:
             change.seen = Seen(options.id, v._wall() // 1000 + ID_MICROS, Raw(effects.reply))
     if effects.removed:
         return REMOVED, change
-    change.memos = effects.memos
+    change.memos = effects.memos or ()
     if effects.inert:
         return NO_COPY, change
     if effects.behavior is not None and effects.behavior is not cell.behavior:
@@ -45,16 +45,15 @@ def check(v: LiveVertex, state: bytes | None) -> tuple[bytes, Change]:
     if len(state) > SHALLOW_BYTES:
         values.check_json(state, "the state")
     if effects.tables:
-        for table in effects.tables.values():
-            change.tables += table.events()
+        change.tables = tuple([event for table in effects.tables.values() for event in table.events()])
     if change.tables:
         v._spend(sum(len(event.value) + len(event.key or "") + 32 for event in change.tables))
     if change.tables or (cell.extras and cell.extras.tables):
         _check_table_names(cell, state, change)
     if effects.timers:
-        change.timers = list(effects.timers.values())
+        change.timers = tuple(effects.timers.values())
     if effects.notes:
-        change.notes = list(effects.notes.values())
+        change.notes = tuple(effects.notes.values())
     old = cell.state or b"{}"
     if (len(old) > SMALL_STATE_BYTES or len(state) > SMALL_STATE_BYTES) and old != state:
         change.patch = Raw(patches.diff(old, state))

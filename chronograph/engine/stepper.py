@@ -266,9 +266,9 @@ class Stepper:
             return False
         change = Change(draft.steps, outcome.logged_op(options), letter.error)
         if hook := store.definition.hook:
-            change.memos = hook.failed(v, options)
+            change.memos = hook.failed(v, options) or ()
         if options.timer is not None:
-            (change.timers if options.op == "timer" else change.notes).append(TimerEvent(options.timer))
+            setattr(change, "timers" if options.op == "timer" else "notes", [TimerEvent(options.timer)])
         cell.version += 1
         store.cells[row[0]] = cell
         store.apply_change(row[0], cell, cell.version, change)

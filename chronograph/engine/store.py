@@ -4,6 +4,7 @@ A live step and a restore change it through the same methods, so they cannot dis
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Final
 
 import msgspec
@@ -169,7 +170,7 @@ class Store:
             extras.memos = {}
         return extras.memos.setdefault(name, {})
 
-    def apply_memos(self, cell: Cell, events: list[MemoEvent]) -> None:
+    def apply_memos(self, cell: Cell, events: Sequence[MemoEvent]) -> None:
         """No memo is left empty."""
         extras = cell.extras or cell.more()
         if (memos := extras.memos) is None:

@@ -76,13 +76,13 @@ class Accumulator:
     def put_by(self, v: LiveVertex, memos: Memos, sender: str, value: str) -> Change:
         """What it takes to keep a contribution until its round is complete."""
         round = _round(self.name, v._stamp)
-        change = replace(_PUT_BY, memos=[MemoEvent(round.memo, sender, value)])
+        change = replace(_PUT_BY, memos=(events := [MemoEvent(round.memo, sender, value)]))
         if round.memo not in memos and v._store.notes.get(v._row[0], round.note) is None:
             change.notes = [TimerEvent(round.note, round.due, round.message, v._row[2], "accumulate")]
         # Epochs overlap, so what the sender said earlier may be waiting for a later one. It is out of date.
         if v._store.ledger.notified > round.epoch:
             later = (memo for stamp, memo in self.waiting(memos) if stamp > round.stamp)
-            change.memos += [MemoEvent(memo, sender, None) for memo in later if sender in memos[memo]]
+            events += [MemoEvent(memo, sender, None) for memo in later if sender in memos[memo]]
         return change
 
     def end_round(self, v: LiveVertex) -> None:

@@ -1,6 +1,6 @@
 """Blocks of steps: the `events` topic. One block is one shard's share of one batch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Final, Literal
 
 import msgspec
@@ -144,7 +144,7 @@ class Seen(msgspec.Struct, array_like=True, gc=False):
     reply: Raw = Raw(b"null")
 
 
-class Change(msgspec.Struct, omit_defaults=True):
+class Change(msgspec.Struct, omit_defaults=True, gc=False):
     """What a step did beyond its columns. Most steps have none."""
 
     step: int
@@ -157,11 +157,11 @@ class Change(msgspec.Struct, omit_defaults=True):
     """The behaviour it became. Until then, and again after a removal, a vertex has its kind's."""
     patch: Raw = Raw()
     """The minimal JSON Patch from the previous state, whenever that or the new one is large."""
-    tables: list[TableEvent] = []
-    timers: list[TimerEvent] = []
-    notes: list[TimerEvent] = []
+    tables: Sequence[TableEvent] = ()
+    timers: Sequence[TimerEvent] = ()
+    notes: Sequence[TimerEvent] = ()
     """Notifications."""
-    memos: list[MemoEvent] = []
+    memos: Sequence[MemoEvent] = ()
     seen: Seen | None = None
 
 
