@@ -73,6 +73,8 @@ class Log(Protocol):
     address: str
     """Where it is, for messages. It holds no secret."""
     embedded: bool
+    worker: str
+    """The name under which it joins the graph's workers. No other has it."""
 
     @property
     def timeout(self) -> float: ...
@@ -131,6 +133,9 @@ class Log(Protocol):
 
     def join(self, uuid: str, before_revoke: Callable[[], None]) -> Member:
         """Join the graph's workers. `Member.poll` calls `before_revoke` while it is still safe to commit."""
+
+    def members(self) -> frozenset[str]:
+        """The workers that have joined, with or without shards."""
 
     def owners(self) -> dict[int, str] | None:
         """The worker that owns each shard, or None if there is no worker at all. Empty while they rebalance."""

@@ -21,6 +21,7 @@ from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.model.errors import Denied, Fenced, LogDamaged, LogError, Unreachable
 from chronograph.runtime.observing import Glance, Phase
+from chronograph.runtime.preload import Preload
 from chronograph.runtime.replica import Replica
 from chronograph.runtime.restore import restore
 from chronograph.runtime.tenure import Host, Tenure
@@ -40,6 +41,7 @@ class Runner:
         self._host = host
         self._member: Member | None = None
         self._replicas: dict[int, Replica] = {}
+        self._preload = Preload(graph, definition, host.clock.ticks)
         self._starting: Iterator[None] | None = None
         self._tenure: Tenure | None = None
         self._assigned_at = 0.0
@@ -65,11 +67,25 @@ class Runner:
         dues = (replica.store.timers.next_due() for replica in self._replicas.values())
         return min((due for due in dues if due is not None), default=None)
 
-    def join(self) -> Member:
-        """Raises if the graph must not run here. `turn` calls it when needed."""
+    def expect(self, shards: frozenset[int]) -> bool:
+        """Name the shards that may be assigned next, for turns to preload. Returns whether they are all in memory."""
+        self._preload.expect(shards)
+        return self._starting is None and not self._preload.lacks(self._replicas)
+
+    def preload(self) -> bool:
+        """Do a bit of that, which needs no place in the group. Returns whether more is to be done at once."""
+        return self._preload.advance(self._replicas)
+
+    def require_fit(self) -> dict[str, int]:
+        """Raises if the graph must not run here. Returns the migrations that it has had."""
         require_safe(self._graph, self._definition.change_feed)
-        shapes = self._graph.entries().get(_SHAPES, {})
-        require_known(self._definition, shapes)  # Before older code disturbs the group, or publishes its schemas.
+        shapes: dict[str, int] = self._graph.entries().get(_SHAPES, {})
+        require_known(self._definition, shapes)
+        return shapes
+
+    def join(self) -> Member:
+        """`turn` calls it when needed."""
+        shapes = self.require_fit()  # Before older code disturbs the group, or publishes its schemas.
         self._member = self._graph.log.join(self._graph.uuid, self._before_revoke)
         if self._host.has_code:
             self._graph.publish(self._definition)
@@ -91,6 +107,8 @@ class Runner:
                 next(self._starting, None)
             elif self._host.clock.ticks() > self._assigned_at + _KEEP_SECONDS:
                 self._replicas.clear()
+            if self._starting is None and self.preload():
+                self._graph.log.wake()  # Else the next turn would wait for records.
         except (Fenced, Unreachable, Overrun) as error:  # An interrupt that missed its step may have hit the engine.
             _logger.warning("Joining again, and restoring from the log: %s", error)
             self._host.observer.rejoining()
@@ -123,7 +141,7 @@ class Runner:
         self._assigned_at = self._host.clock.ticks()
         self.phase = "restoring" if shards else "standby"
         if shards:
-            self._replicas = {shard: replica for shard, replica in self._replicas.items() if shard in shards}
+            self._replicas = self._preload.exchange(self._replicas, shards)
             self._starting = self._start(shards)
 
     def _start(self, shards: frozenset[int]) -> Iterator[None]:
@@ -137,7 +155,7 @@ class Runner:
             yield
         yield from restore(self._graph, self._definition, sorted(shards), self._replicas)
         self._tenure = Tenure(self._graph, self._definition, self._host, member, self._replicas)
-        self.phase = "running"
+        self._starting, self.phase = None, "running"
         self._host.observer.restored(time.monotonic() - start)
         _logger.info("Running shards %s of %r", ", ".join(map(str, sorted(shards))), self._graph.name)
 
@@ -157,6 +175,7 @@ class Runner:
     def abandon(self) -> None:
         """Leave the group and forget everything, since memory may be ahead of the log."""
         member, self._member, self._replicas = self._member, None, {}
+        self._preload.expect(frozenset())
         self.phase = "joining"
         try:
             self._drop_tenure()

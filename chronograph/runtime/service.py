@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable, Mapping
@@ -31,7 +32,10 @@ from chronograph.runtime.tuning import tune_process
 
 T = TypeVar("T")
 
-_STOP_SECONDS = 10.0
+_JOIN_NOTICE_SECONDS = 60.0
+_LEAVE_NOTICE_SECONDS = 15.0
+"""With the next three, less than the 30 s after which Kubernetes kills."""
+_STOP_SECONDS = 5.0
 _CALL_GRACE_SECONDS = 5.0
 _CLEANUP_SECONDS = 2.0
 _MEASURE_SECONDS = 2.0
@@ -78,6 +82,11 @@ class GraphService(mode.Service):
         self._reachable = True
         self._faust_lacks: InvalidValue | None = None
         self.channel = _BatchChannel(app)
+        self.has_signals = False
+        """Whether `faust worker` runs the app. Any other program's signals are its own."""
+
+    def note_worker(self, *_: object, **__: object) -> None:
+        self.has_signals = True
 
     @property
     def phase(self) -> str:
@@ -121,7 +130,12 @@ class GraphService(mode.Service):
         def start() -> Background:
             graph = StoredGraph(log, self._definition.name, self._definition.partitions)
             return Background(
-                graph, self._definition, hand_over=self._hand_over, on_failure=self._fail, observer=self._metrics
+                graph,
+                self._definition,
+                hand_over=self._hand_over,
+                on_failure=self._fail,
+                observer=self._metrics,
+                notice=_JOIN_NOTICE_SECONDS,
             )
 
         while self._background is None and not self.should_stop:
@@ -174,9 +188,13 @@ class GraphService(mode.Service):
     async def leave(self) -> None:
         """Stop while the agent still runs, since the results of the last calls are steps too."""
         if self._background is not None and self._background.phase != "stopping":
-            await asyncio.to_thread(self._background.stop, _STOP_SECONDS, _CALL_GRACE_SECONDS)
+            await asyncio.to_thread(self._background.stop, _STOP_SECONDS, _CALL_GRACE_SECONDS, _LEAVE_NOTICE_SECONDS)
             if any(behavior.io for behavior in self._definition.behaviors.values()):
                 await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_await_cleanup(), io_loop()))
+
+    def hurry(self) -> None:
+        if self._background is not None:
+            self._background.hurry()
 
     async def on_stop(self) -> None:
         await self.leave()
@@ -213,7 +231,15 @@ def _phases(app: faust.App) -> dict[str, str]:
 
 
 async def leave_all(app: faust.App, /, *_: object, **__: object) -> None:
-    await asyncio.gather(*(service.leave() for service in _services(app)))
+    services = _services(app)
+
+    def hurry() -> None:
+        for service in services:
+            service.hurry()
+
+    if any(service.has_signals for service in services):  # Faust's handler would ignore a second Ctrl-C.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, hurry)
+    await asyncio.gather(*(service.leave() for service in services))
 
 
 def _show_news() -> None:

@@ -27,6 +27,7 @@ def attach(definition: Definition, app: faust.App, kafka: Mapping[str, Any] | No
     service = GraphService(app, definition, kafka)
     app.agent(service.channel, name=_AGENT + definition.name)(run_batches)
     app.add_dependency(service)
+    app.on_worker_init.connect(service.note_worker)
     app.on_before_shutdown.connect(leave_all)
     if app.configured:
         service.share_credentials()

@@ -36,6 +36,7 @@ class Topics:
         self.bases = f"{graph}.bases"
         self.checkpoints = f"{graph}.checkpoints"
         self.attempts = f"{graph}.attempts"
+        self.plans = f"{graph}.plans"
         self.requests = f"{graph}.requests"
         self.replies = f"{graph}.replies"
         self.changes = f"{graph}.changes"

@@ -1,9 +1,9 @@
-"""Topics, offsets and the group, through Kafka's admin interface."""
+"""Topics and offsets, through Kafka's admin interface."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from concurrent.futures import Future, wait
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import (
@@ -16,82 +16,25 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
+from chronograph.log.kafka.asking import UNKNOWN, Asker
 from chronograph.log.kafka.clients import DENIED, Clients
-from chronograph.log.patience import patience
 from chronograph.log.protocol import Bounds, TopicInfo
-from chronograph.model.errors import LogError, Unreachable
+from chronograph.model.errors import LogError
 from chronograph.wire.records import Place
 from chronograph.wire.topics import TopicSpec
 
-K = TypeVar("K")
-
 _REPLICAS = 3
-_TRY_SECONDS = 5.0
-_REPLACE_SECONDS = 2.0
-_SETTLING_SECONDS = 5.0
-"""How long a topic that should exist may be unknown to the broker asked."""
-_NO_GROUP = {KafkaError.GROUP_ID_NOT_FOUND}
-_UNKNOWN = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION, KafkaError._UNKNOWN_TOPIC}
 
 
 class Admin:
-    def __init__(self, clients: Clients, timeout: float) -> None:
+    def __init__(self, clients: Clients, asker: Asker) -> None:
         self._clients = clients
-        self._timeout = timeout
-        self._admin = clients.admin()
-        self._group_admin: AdminClient | None = None
-        self._welcomed = False
+        self._asker = asker
+        self._call = asker.call
 
     @property
     def timeout(self) -> float:
-        return patience(self._timeout)
-
-    def _call(
-        self,
-        doing: str,
-        request: Callable[[AdminClient, float], Mapping[K, Future[Any]]],
-        tolerated: Collection[int] = (),
-        leaders_of: Collection[str] = (),
-    ) -> dict[K, Any]:
-        """Make a request, again while the cluster is unsettled. Parts with a tolerated error are left out.
-
-        librdkafka would ask a topic's old leaders for minutes, so those in `leaders_of` are looked up for each retry.
-        It clings to a dead controller too, so a client that keeps failing is replaced.
-        """
-        start, timeout = time.monotonic(), self.timeout
-        stale: Collection[str] = ()
-        replace_at = start + _REPLACE_SECONDS
-        while True:
-            seconds = max(0.05, min(_TRY_SECONDS, start + timeout - time.monotonic()))
-            admin = self._admin  # Another thread may replace it, and its futures end only while it lives.
-            try:
-                for topic in stale:
-                    admin.list_topics(topic, seconds)
-                stale = leaders_of
-                futures = request(admin, seconds)
-                self._await_welcome(futures.values())
-                return {key: future.result() for key, future in futures.items() if not _failed(future, tolerated)}
-            except KafkaException as failure:
-                admin.poll(0)  # Lets librdkafka say why.
-                if not self._welcomed:
-                    self._clients.require_welcome()
-                error = self._clients.error(failure.args[0], doing)
-                unknown = failure.args[0].code() in _UNKNOWN
-                limit = timeout if isinstance(error, Unreachable) else unknown * _SETTLING_SECONDS
-                if isinstance(error, Unreachable) and time.monotonic() > replace_at and self._admin is admin:
-                    self._admin, replace_at = self._clients.admin(), time.monotonic() + _REPLACE_SECONDS
-                if time.monotonic() + 0.05 > start + min(limit, timeout):
-                    raise error from None
-                time.sleep(0.05)
-
-    def _await_welcome(self, futures: Collection[Future[Any]]) -> None:
-        """librdkafka would try a wrong password until the time is up. Once it has been right, waiting may help."""
-        while not self._welcomed and wait(futures, 0.05).not_done:
-            self._admin.poll(0)
-            self._clients.require_welcome()
-        self._welcomed = self._welcomed or any(
-            future.exception() is None or _failed(future, _UNKNOWN) for future in futures
-        )
+        return self._asker.timeout
 
     def _metadata(self) -> Any:
         def request(admin: AdminClient, seconds: float) -> dict[None, Future[Any]]:
@@ -111,7 +54,7 @@ class Admin:
             lambda admin, seconds: admin.describe_topics(
                 names, include_authorized_operations=True, request_timeout=seconds
             ),
-            {*_UNKNOWN, *tolerated},
+            {*UNKNOWN, *tolerated},
         )
 
     def _configs(self, kind: Any, names: Iterable[str], tolerated: Collection[int] = ()) -> dict[str, dict[str, str]]:
@@ -219,30 +162,3 @@ class Admin:
             lambda admin, seconds: admin.delete_records(partitions, request_timeout=seconds, operation_timeout=seconds),
             leaders_of=place[:1],
         )
-
-    def owners(self, group: str) -> dict[int, str] | None:
-        def request(_: AdminClient, seconds: float) -> Mapping[str, Future[Any]]:
-            # librdkafka 2.16 aborts the process if this request times out and its coordinator then comes back. So the
-            # request never times out: we stop waiting, and drop its client.
-            admin = self._group_admin = self._clients.admin() if self._group_admin is None else self._group_admin
-            futures: Mapping[str, Future[Any]] = admin.describe_consumer_groups([group], request_timeout=3600)
-            if wait(futures.values(), seconds).not_done:
-                self._group_admin = None
-                raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
-            if futures[group].exception() and not _failed(futures[group], _NO_GROUP):
-                self._group_admin = None  # It would go on asking a broker that is no longer the coordinator.
-            return futures
-
-        found = self._call("describing the workers", request, _NO_GROUP)
-        if group not in found or not found[group].members:
-            return None
-        return {
-            partition.partition: member.client_id
-            for member in found[group].members
-            for partition in (member.assignment.topic_partitions if member.assignment else ())
-        }
-
-
-def _failed(future: Future[Any], tolerated: Collection[int]) -> bool:
-    error = future.exception()
-    return isinstance(error, KafkaException) and error.args[0].code() in tolerated

@@ -111,6 +111,7 @@ class Clients:
     def __init__(self, servers: str, settings: Mapping[str, Any] | None) -> None:
         self.address = f"kafka://{servers}"
         self._settings = user_settings(settings)
+        self.client_id: str | None = self._settings.get("client.id")
         self._fixed = {
             "bootstrap.servers": servers,
             "allow.auto.create.topics": False,

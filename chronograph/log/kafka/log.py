@@ -9,8 +9,10 @@ from typing import Any, cast
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
 from chronograph.log.kafka.admin import Admin
+from chronograph.log.kafka.asking import Asker
 from chronograph.log.kafka.clients import Clients
-from chronograph.log.kafka.member import KafkaMember, group_of
+from chronograph.log.kafka.group import Group
+from chronograph.log.kafka.member import KafkaMember
 from chronograph.log.kafka.producing import RECORD_OVERHEAD, Failures, drain, produce, serve
 from chronograph.log.kafka.reader import KafkaReader
 from chronograph.log.protocol import Bounds, Member, Reader, TopicInfo
@@ -32,7 +34,10 @@ class KafkaLog:
 
     def __init__(self, servers: str, name: str, settings: Mapping[str, Any] | None, timeout: float) -> None:
         self._clients = Clients(servers, settings)
-        self._admin = Admin(self._clients, timeout)
+        asker = Asker(self._clients, timeout)
+        self._admin = Admin(self._clients, asker)
+        self._group = Group(self._clients, asker, name)
+        self.worker = self._group.worker
         self._topics = Topics(name)
         self.address = self._clients.address
         self._timeout = timeout
@@ -190,10 +195,14 @@ class KafkaLog:
 
     def join(self, uuid: str, before_revoke: Callable[[], None]) -> Member:
         self._topic_facts.clear()  # A topic that vanished may be why the last transaction failed.
-        return KafkaMember(self._clients, self._topics, uuid, self.timeout, self._limits, before_revoke)
+        return KafkaMember(self._clients, self._group, self._topics, uuid, self.timeout, self._limits, before_revoke)
+
+    def members(self) -> frozenset[str]:
+        return frozenset(self._group.shards())
 
     def owners(self) -> dict[int, str] | None:
-        return self._admin.owners(group_of(self._topics.graph))
+        members = self._group.shards()
+        return {shard: worker for worker, shards in members.items() for shard in shards} if members else None
 
     def close(self) -> None:
         while self._spare_consumers:

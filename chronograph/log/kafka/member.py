@@ -6,8 +6,6 @@ next commit fails. And a new owner initialises each shard's transactional id, wh
 transaction at once, where its time-out would take a minute.
 """
 
-import os
-import socket
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -19,6 +17,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 
 from chronograph.log.kafka.clients import DENIED, Clients
 from chronograph.log.kafka.errand import Errands
+from chronograph.log.kafka.group import Group
 from chronograph.log.kafka.producing import RECORD_OVERHEAD, drain, produce
 from chronograph.model.errors import Fenced, LogError
 from chronograph.wire.records import Outgoing, Place
@@ -35,15 +34,11 @@ _OFFSETS_SECONDS = 10.0
 _INITIALISERS = 16
 
 
-def group_of(graph: str) -> str:
-    """Not the graph's bare name, which is its Faust app's group."""
-    return f"{graph}.workers"
-
-
 class KafkaMember:
     def __init__(
         self,
         clients: Clients,
+        group: Group,
         topics: Topics,
         uuid: str,
         timeout: float,
@@ -64,8 +59,7 @@ class KafkaMember:
         self._producers: list[Future[Producer]] = []
         self._producer: Producer | None = None
         self._consumer = clients.consumer(
-            {"group.id": group_of(topics.graph), "partition.assignment.strategy": "range"},
-            {**_GROUP, "client.id": f"{socket.gethostname()}:{os.getpid()}"},
+            {"group.id": group.id, "client.id": group.worker, "partition.assignment.strategy": "range"}, _GROUP
         )
         self._consumer.subscribe(
             [topics.commands], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._revoked
