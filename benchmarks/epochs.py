@@ -10,8 +10,9 @@ import multiprocessing
 import statistics
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import count
 from multiprocessing.synchronize import Event
 from pathlib import Path
@@ -66,39 +67,44 @@ def round_ms(g: Connection, rounds: int) -> float:
     return elapsed / rounds * 1000
 
 
-def commit_ms(url: str, commits: int) -> list[float]:
-    """Transactions like those of a round, each timed until a reader has its message."""
+@contextmanager
+def committing(url: str) -> Iterator[Callable[[int], float]]:
+    """Gives a function that times so many transactions like those of a round, each until a reader has its messages."""
     with cg.Graph("commits").connect(url) as g:
-        stored, times = g.stored(), []
+        stored = g.stored()
         log, topics, half = stored.log, stored.topics, range(len(RING) // 2)
         records = [Outgoing(topic, shard, bytes(500)) for topic in (topics.events, topics.messages) for shard in half]
         reader = log.reader({(topics.messages, shard): 0 for shard in half})
+
+        def commit_ms(commits: int) -> float:
+            start = time.perf_counter()
+            for _ in range(commits):
+                member.commit(records, dict.fromkeys(half, 0))
+                awaited = len(half)
+                while awaited:
+                    awaited -= len(reader.take(awaited, 1.0))
+            return (time.perf_counter() - start) / commits * 1000
+
         with closing(log.join(stored.uuid, lambda: None)) as member, closing(reader):
             while not member.poll():
                 time.sleep(0.01)
             while not member.fence():
                 pass
-            for _ in track(range((RUNS + 1) * commits), "Committing", transient=True):
-                start, awaited = time.perf_counter(), len(half)
-                member.commit(records, dict.fromkeys(half, 0))
-                while awaited:
-                    awaited -= len(reader.take(awaited, 1.0))
-                times.append((time.perf_counter() - start) * 1000)
-    return [statistics.mean(times[run * commits :][:commits]) for run in range(1, RUNS + 1)]
+            yield commit_ms
 
 
 def measure_rounds(url: str) -> None:
-    times = {}
-    with graph.connect(url) as g:
-        for number, rounds in (1, 1000), (2, 60):
-            with workers(g, "benchmarks.epochs", number):
-                runs = [round_ms(g, rounds) for _ in track(range(RUNS + 1), "Looping", transient=True)]
-                times[number] = runs[1:]
-    commits = commit_ms(url, 60)
-    print(f"A round on {len(RING)} shards of one worker: {spread([ms * 1000 for ms in times[1]])} µs")
-    print(f"A round across two workers: {spread(times[2])} ms")
+    """The broker grows faster for thousands of commits. So it is warmed up, and rounds and commits take turns."""
+    with graph.connect(url) as g, committing(url) as commit_ms:
+        with workers(g, "benchmarks.epochs", 1):
+            alone = [round_ms(g, 1000) for _ in track(range(RUNS + 1), "Looping", transient=True)][1:]
+        with workers(g, "benchmarks.epochs", 2):
+            turns = [(round_ms(g, 100), commit_ms(100)) for _ in track(range(2 * RUNS), "Looping", transient=True)]
+    across, commits = zip(*turns[RUNS:], strict=True)
+    print(f"A round on {len(RING)} shards of one worker: {spread([ms * 1000 for ms in alone])} µs")
+    print(f"A round across two workers: {spread(across)} ms")
     print(f"A commit, until another client has read it: {spread(commits)} ms")
-    print(f"Commits' time a round: {statistics.median(times[2]) / statistics.median(commits):.1f}")
+    print(f"Commits' time a round: {statistics.median(across) / statistics.median(commits):.1f}")
 
 
 def produce(url: str, topic: str, rate: int, users: int, stop: Event) -> None:
