@@ -24,13 +24,14 @@ from chronograph.wire.records import Outgoing, Place
 from chronograph.wire.topics import Topics
 
 _GROUP = {
-    "heartbeat.interval.ms": 500,
+    "heartbeat.interval.ms": 150,  # Only its next heartbeat tells a worker that another has left.
     "max.poll.interval.ms": 120_000,
     "topic.metadata.refresh.interval.ms": 5000,  # So that added partitions are noticed soon.
 }
 _TRANSACTION_MS = 60_000
 _WAIT_SECONDS = 0.1
 _OFFSETS_SECONDS = 10.0
+_LOOK_SECONDS = 0.5
 _INITIALISERS = 16
 
 
@@ -122,6 +123,11 @@ class KafkaMember:
             {"transactional.id": f"{self._topics.graph}.{self._uuid}-{shard}"},
             {"transaction.timeout.ms": _TRANSACTION_MS, "linger.ms": 5},
         )
+        # The first answer makes librdkafka drop its bootstrap connection, and the second comes over a lasting one. If
+        # the search for the coordinator is cut off by that change, it rests for half a second.
+        for topic in self._topics.events, self._topics.messages:
+            with suppress(KafkaException):
+                producer.list_topics(topic, _LOOK_SECONDS)
         producer.init_transactions(self._timeout)
         return producer
 

@@ -36,11 +36,12 @@ class KafkaReader:
         self._watcher: _Watcher | None = None
         self._held: set[Place] = set()
         with clients.doing("assigning partitions"):
-            consumer.assign([TopicPartition(*place, offset) for place, offset in positions.items()])
             # Left alone, a consumer that is connected already looks up a new topic or partition only at its next scan.
+            # Once it fetches, each look would wait behind a fetch.
             for topic in {topic for topic, _ in positions.keys() - known_places}:
                 found = consumer.list_topics(topic, admin.timeout).topics[topic]
                 known_places.update((topic, partition) for partition in found.partitions)
+            consumer.assign([TopicPartition(*place, offset) for place, offset in positions.items()])
 
     def take(self, limit: int, timeout: float = 0.0) -> Sequence[Record]:
         with self._clients.doing("reading"):
