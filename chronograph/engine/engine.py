@@ -26,7 +26,7 @@ INTAKE_SECONDS = 0.08
 SHARE_SECONDS = 0.02
 """While messages wait, commands and timers get one turn this often, of at most a quarter of this time."""
 ANSWER_SECONDS = 0.01
-"""In place of `INTAKE_SECONDS`, for a batch that a `get` waits for."""
+"""What is left of `INTAKE_SECONDS` once a `get` waits for the batch."""
 ROUND_ROWS = 4 * TURN_ROWS
 BATCH_BYTES = 32 * MIB
 _UNHANDLED_BYTES_MAX = 8 * MIB
@@ -59,6 +59,8 @@ class Engine:
         self._entrances = deque(entrance for shard in self.shards.values() for entrance in shard.entrances)
         self._inboxes = deque(self.shards.values())
         self._migrating = [shard for shard in self.shards.values() if shard.migrations.ready]
+        self._asked = False
+        """Whether a `get` has come to wait for the batch."""
         self._any = next(iter(self.shards.values())).store
         self._spread = self._any.settings.partitions
         self.conductor = self.shards[COORDINATOR].conductor if COORDINATOR in self.shards else None
@@ -120,7 +122,9 @@ class Engine:
         return partition % self._spread in self.shards
 
     def wants_messages(self) -> bool:
-        return sum(shard.inbox.unhandled_bytes() for shard in self.shards.values()) < _UNHANDLED_BYTES_MAX
+        """A stale shard handles none until the others' hand-over is over, which must not wait for it."""
+        handling = (shard for shard in self.shards.values() if not shard.duties.stale)
+        return sum(shard.inbox.unhandled_bytes() for shard in handling) < _UNHANDLED_BYTES_MAX
 
     def feed_commands(self, records: Sequence[Record]) -> None:
         for partition, group in groupby(records, type(records[0]).partition) if records else ():
@@ -149,6 +153,7 @@ class Engine:
                 shard.conductor.receive(record)
             else:
                 answer_request(shard, record)
+                self._asked |= bool(shard.draft.replies)
 
     def idle_seconds(self) -> float:
         """How long there is nothing to do, unless records arrive."""
@@ -171,12 +176,11 @@ class Engine:
         """
         vertex, ticks = self.stepper.vertex, self._clock.ticks
         now = next_share = ticks()
-        intake = self.intake
-        if any(shard.draft.replies for shard in self._inboxes):
-            intake = min(intake, ANSWER_SECONDS)
-        intake_end, end = now + intake, now + 2 * intake
+        intake_end, end = now + self.intake, now + 2 * self.intake
         vertex._room = BATCH_BYTES
         while self._migrate(end):
+            if self._asked:
+                intake_end, end = min(intake_end, now + ANSWER_SECONDS), min(end, now + 2 * ANSWER_SECONDS)
             if self._steer(end) or any(shard.busy for shard in self._inboxes) or self._report():
                 if next_share <= now < intake_end:
                     self._admit(refill, now + SHARE_SECONDS / 4, 1)
@@ -189,6 +193,7 @@ class Engine:
             if (now := ticks()) > end or vertex._room < 0:
                 break
         self._report()  # That one is due is not in the log, so it must go with what made it so.
+        self._asked = False
         return seal(self.shards, self._topics)
 
     def _migrate(self, deadline: float) -> bool:

@@ -174,6 +174,11 @@ class Tenure:
         return [self._inner, *commands, *(self._outside.readers if self._engine.wants_ingress() else ())]
 
     def _feed(self) -> None:
+        self._registry.serve()
+        self._outside.feed()
+        self._refill()
+
+    def _feed_inner(self) -> None:
         engine = self._engine
         while engine.wants_messages():
             records = self._inner.take(_INNER_RECORDS)
@@ -181,11 +186,9 @@ class Tenure:
             # Requests weigh nothing, so a flood of them must not keep this loop going.
             if len(records) < _INNER_RECORDS or records[-1].topic() == self._graph.topics.requests:
                 break
-        self._registry.serve()
-        self._outside.feed()
-        self._refill()
 
     def _refill(self) -> None:
+        self._feed_inner()
         if self._withheld is not None:
             return
         if self._engine.wants_commands():
