@@ -132,13 +132,13 @@ class Conductor:
         return run.ticket.order.number in self._cancelled or (run.until is not None and self._shard.now() > run.until)
 
     def _may_advance(self, run: Run) -> bool:
+        if run.stage == "starting" and run.ticket.order.blocking and (active := self._active):
+            return active.stage != "cut" and self._is_overdue(run)  # Its release would be in flight at that cut.
         if self._is_overdue(run) or (self.refusal and run.stage == "growing"):
             return True
         if run.stage == "draining":
             return self._shard.duties.halted and self._is_drained(run)
-        if len(run.answers) < max(self._members, run.ticket.partitions if run.stage == "growing" else 0):
-            return False
-        return run.stage != "starting" or not run.ticket.order.blocking or self._active is None
+        return len(run.answers) >= max(self._members, run.ticket.partitions if run.stage == "growing" else 0)
 
     def _is_drained(self, run: Run) -> bool:
         """Resting shards start nothing. So if each pair agrees, none has been woken since it last spoke."""
@@ -174,13 +174,14 @@ class Conductor:
 
     def _decide(self, number: int, ticket: Ticket) -> None:
         self._shard.ledger.control = number
-        run = self._agenda.runs[number] = Run(replace(ticket, order=replace(ticket.order, number=number)))
+        order = replace(ticket.order, number=number, shards=self._members)
+        run = self._agenda.runs[number] = Run(replace(ticket, order=order))
         if number in self._cancelled or (ticket.deadline is not None and self._shard.now() > ticket.deadline):
             self._end(run, f"{TIMED_OUT} before a worker took it up", started=False)
         elif ticket.partitions > PARTITIONS_MAX:
             self._end(run, f"a graph has at most {PARTITIONS_MAX} partitions", started=False)
         else:
-            self._tell_all(run, duties.START, _encode(run.ticket.order))
+            self._tell_all(run, duties.START, _encode(order))
 
     def _advance(self, run: Run) -> None:
         order = run.ticket.order

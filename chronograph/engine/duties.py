@@ -25,6 +25,8 @@ VISIT: Final = "visit"
 APPLY: Final = "apply"
 RELEASE: Final = "release"
 """From the coordinator. A shard's answer bears the name of the stage that it is for."""
+PASSED: Final = "passed"
+"""From any shard to all others."""
 
 _RUNNING = ("", "draining", "due")
 
@@ -69,6 +71,8 @@ class Duties:
             self._handover.take_remainder(body, source)
         elif what == START:
             agenda.waiting.append(msgspec.json.decode(body, type=Order))
+        elif what == PASSED:
+            agenda.passed[source] = number
         elif what == WELCOME:
             self._welcome(msgspec.json.decode(body, type=Welcome))
         elif what == HALT:
@@ -127,9 +131,9 @@ class Duties:
     @property
     def ready(self) -> bool:
         agenda = self._agenda
-        if self.stale or not (agenda.waiting or agenda.stage or self.checkpointed):
+        if self.stale or not (agenda.waiting or agenda.stage or self.checkpointed or self._must_relay()):
             return False
-        if self.checkpointed and not self.frozen:
+        if (self.checkpointed and not self.frozen) or self._must_relay():
             return True
         return self._handover.ready if self.moving else self._next_order() is not None or self._has_news()
 
@@ -137,9 +141,33 @@ class Duties:
         """A paused shard reads no markers."""
         shard = self._shard
         for order in () if self.frozen else self._agenda.waiting:
-            if order.urgent or order.number <= shard.ledger.marked or shard.store.settings.paused:
+            if order.urgent or shard.store.settings.paused or self._is_in_turn(order):
                 return order
         return None
+
+    def _is_in_turn(self, order: Order) -> bool:
+        """Whether the commands before it have run. For a blocking one, the drain sees to those that are passed on."""
+        if order.number > self._shard.ledger.marked:
+            return False
+        if order.blocking or not self._is_scattered(order.shards):
+            return True
+        return all(self._agenda.passed.get(other, 0) >= order.number for other in self._others(order.shards))
+
+    def _is_scattered(self, shards: int) -> bool:
+        """Whether even the commands of our own clients may come by way of another shard."""
+        return shards > self._shard.store.first_partitions or bool(self._shard.store.settings.moved)
+
+    def _others(self, shards: int) -> list[int]:
+        return [index for index in range(shards) if index != self._shard.index]
+
+    def _must_relay(self) -> bool:
+        marked, shards = self._shard.ledger.marked, len(self._shard.ledger.sent)
+        return self._is_scattered(shards) and not self.halted and self._agenda.relayed != (marked, shards)
+
+    def _relay(self) -> None:
+        marked, shards = self._agenda.relayed = self._shard.ledger.marked, len(self._shard.ledger.sent)
+        self._shard.tell(self._others(shards), PASSED, b"{}", marked)
+        self._changed()
 
     def _has_news(self) -> bool:
         """Whether it has come to rest since it last said so. The coordinator knows that of its own shard."""
@@ -163,6 +191,8 @@ class Duties:
                 self._changed()
         elif self.checkpointed and not self.frozen:
             self._note_checkpoint(*self.checkpointed.popitem())
+        elif self._must_relay():
+            self._relay()
         elif order := self._next_order():
             agenda.waiting.remove(order)
             self._start(order)

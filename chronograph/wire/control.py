@@ -19,6 +19,8 @@ class Order(msgspec.Struct, omit_defaults=True):
     urgent: bool = False
     number: int = 0
     """The offset of its ticket, plus one."""
+    shards: int = 0
+    """How many there were as it started. A shard's worker may not know of the latest yet."""
 
 
 class Ticket(msgspec.Struct, tag="ticket", omit_defaults=True):
@@ -161,6 +163,10 @@ class Agenda(msgspec.Struct, omit_defaults=True):
 
     waiting: list[Order] = []
     """For their markers in `commands`."""
+    passed: dict[int, int] = {}
+    """By other shard: it has passed on all its commands from before the markers up to this one."""
+    relayed: tuple[int, int] = (0, 0)
+    """The marker of which this shard last told the others so, and how many shards there were."""
     checkpoints: dict[int, Answer | None] = {}
     """The operations that want one, and what to answer then."""
     holder: Order | None = None

@@ -3,13 +3,14 @@
 import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 
 import jsonpatch
 import msgspec
 
 from chronograph.history import cut
 from chronograph.wire.letters import DeadLetter
-from chronograph.wire.messages import PackedParcel
+from chronograph.wire.messages import WITHIN, PackedParcel
 from chronograph.wire.patches import table_operation
 from chronograph.wire.replies import COMPLETION
 from chronograph.wire.steps import BlockStream
@@ -60,16 +61,17 @@ class Recorded:
     def __init__(self, cluster, topics):
         self._cluster = cluster
         self._topics = topics
-        shards = range(cluster.shards)
-        self._streams = [BlockStream() for _ in shards]
-        self._read = [0 for _ in shards]
-        self.steps = [[] for _ in shards]
+        self._streams, self._read, self.steps, self.marks = [], [], [], []
         self.counted = 0
         """Steps but for the source's own, whose number depends on how its sends are bunched."""
-        self.marks = [[cut.Mark.origin(cluster.shards)] for _ in shards]
 
     def catch_up(self):
         """Take in what a committed reader can see now."""
+        while len(self._streams) < self._cluster.shards:
+            self._streams.append(BlockStream())
+            self._read.append(0)
+            self.steps.append([])
+            self.marks.append([cut.Mark.origin(0)])
         for shard, stream in enumerate(self._streams):
             partition = self._cluster.partitions[self._topics.events, shard]
             start, self._read[shard] = self._read[shard], partition.bounds(True).end
@@ -80,10 +82,15 @@ class Recorded:
                     self.counted += sum(step.vertex != SOURCE for step in steps)
 
     def prefix(self, counts):
-        return [step for steps, count in zip(self.steps, counts, strict=True) for step in steps[:count]]
+        return in_order(steps[:count] for steps, count in zip_longest(self.steps, counts, fillvalue=0))
 
     def everything(self):
-        return [step for steps in self.steps for step in steps]
+        return in_order(self.steps)
+
+
+def in_order(shards):
+    """The shards' steps by their clocks, which keep a vertex's order wherever it is moved."""
+    return sorted(chain.from_iterable(shards), key=lambda step: step.clock)
 
 
 def _steps(block, commit):
@@ -120,7 +127,7 @@ def check_causality(steps):
     for step in steps:
         versions[step.vertex] += 1
         require(step.version == versions[step.vertex], f"{step.vertex} skips or repeats a version")
-        if step.vertex == SOURCE:
+        if step.vertex == SOURCE or step.sender == WITHIN:
             continue
         if step.sender is None or "/" not in step.sender:  # From a partition of `commands`, or of the ingress.
             lane = step.sender or step.source, step.vertex
@@ -147,7 +154,7 @@ def check_money(cluster, topics, recorded, counts):
     for shard in range(cluster.shards):
         for record, _ in cluster.partitions[topics.messages, shard].committed():
             for target, body, _, sender, version, _ in PackedParcel(record.value()).unpack().rows:
-                if target.startswith("account/") and sender is not None:
+                if target.startswith("account/") and sender:
                     message = json.loads(body)
                     sent[sender, target, message["number"]] = version, message["amount"]
     for step in inside:
@@ -179,7 +186,7 @@ def check_settles(cluster, topics, recorded, commands_before):
         if record.key() == COMPLETION:
             completion = json.loads(record.value())
             roots = commands_before[completion["epoch"]]
-            for steps, count in zip(recorded.steps, completion["steps"], strict=True):
+            for steps, count in zip_longest(recorded.steps, completion["steps"], fillvalue=0):
                 for index, step in enumerate(steps):
                     if step.subject.get("root", roots) < roots and not step.subject.get("timed"):
                         require(index < count and step.commit <= commit, "settle returned early")

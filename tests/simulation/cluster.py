@@ -54,6 +54,7 @@ class Cluster:
         """During a rebalance, the members that have given up their shards."""
         self.assignment = {}
         self.shards = 0
+        self.denies_growth = lambda: False
         self.now_ms = 1_700_000_000_000
 
     def append(self, place, key, value, headers, timestamp_ms=0, transaction=None):
@@ -110,6 +111,11 @@ class Cluster:
             self.joined, self.assignment = None, {member: set() for member in self.members}
             for shard in range(self.shards) if self.members else ():
                 self.assignment[self.rng.choice(self.members)].add(shard)
+
+    def notice_growth(self):
+        """The group learns of new partitions some time after they are made."""
+        if self.members and self.joined is None and sum(map(len, self.assignment.values())) < self.shards:
+            self.rebalance()
 
     def evict(self, member):
         if member in self.members:

@@ -11,7 +11,7 @@ from chronograph.log.epochs import take_ticket, write_markers
 from chronograph.wire.records import partition_of
 from chronograph.wire.stamps import NEVER
 from tests.simulation import stamped
-from tests.simulation.checks import Violation
+from tests.simulation.checks import Violation, in_order
 from tests.simulation.world import ROUNDS_TO_CONVERGE, World
 
 
@@ -41,7 +41,7 @@ class EpochWorld(World):
 
     def send(self, target, body, headers=None):
         """Write a command, by our partitioner or another. Each target keeps to one, and so to its order."""
-        key, shards = target.encode(), self.cluster.shards
+        key, shards = target.encode(), self.routes
         shard = partition_of(key, shards) if zlib.crc32(key) % 3 else zlib.adler32(key) % shards
         self.cluster.append((self.topics.commands, shard), key, body, headers)
         self.commands += 1
@@ -57,7 +57,7 @@ class EpochWorld(World):
 
     def close_epoch(self, dying=False):
         """Workers close epochs too, so the number comes from a ticket."""
-        shards = self.rng.sample(range(self.cluster.shards), self.cluster.shards)
+        shards = self.rng.sample(range(self.graph.partitions), self.graph.partitions)
         if dying or self.chance("client died", 4):
             shards = shards[: self.rng.randint(dying, len(shards))]
         epoch = take_ticket(self.graph)
@@ -68,15 +68,7 @@ class EpochWorld(World):
         """With the faults over, all must finish. Only where workers may not close epochs does a client, and it dies."""
         self.danger = 0.0
         for _ in range(2 * ROUNDS_TO_CONVERGE):
-            self.cluster.now_ms += 200
-            for worker in self.workers:
-                worker._tick += 0.02
-            self.deliver()
-            self.work()
-            if not any(transaction.state == "open" for transaction in self.cluster.transactions):
-                self.cluster.write_markers(100)
-            elif self.rng.random() < 0.1:
-                self.cluster.time_out_transactions()
+            self.pass_time()
             if self.is_calm() and self.is_drained(stores := self.stores()):
                 ended = max(store.ledger.ended[0] for store in stores)
                 unended = self.definition.ordered and any(store.ledger.stepped > ended for store in stores)
@@ -99,10 +91,11 @@ class EpochWorld(World):
     def check(self):
         cluster, topics, definition = self.cluster, self.topics, self.definition
         shards = stamped.read_steps(cluster, topics)
-        steps = [step for each in shards for step in each]
+        steps = in_order(shards)
         stamped.check_barriers(steps, definition.ordered)
         stamped.check_vertices(steps)
-        stamped.check_commands(cluster, topics, steps, not definition.ingresses or definition.epoch_every is None)
+        exact = not definition.ingresses or definition.epoch_every is None
+        stamped.check_commands(cluster, topics, steps, exact, self.graph.first_partitions)
         stamped.check_completions(cluster, topics, shards, definition.ordered)
         self.check_steps(steps)
         self.faults["checkpoint"] += any(

@@ -4,10 +4,11 @@ from collections import Counter
 
 from chronograph.log.gaps import out_of_range
 from chronograph.log.protocol import TopicInfo
-from chronograph.model.errors import Fenced
+from chronograph.model.errors import Denied, Fenced, Unreachable
 from chronograph.wire.topics import Topics
 from tests.simulation.cluster import Partition
 
+GROWTH_DENIED = "adding partitions is not allowed"
 _POLLS_BEFORE_TIME_OUT = 30
 
 
@@ -45,6 +46,17 @@ class SimulatedLog:
             if spec.name not in self.topic_names():
                 self.cluster.partitions |= {(spec.name, index): Partition() for index in range(spec.partitions)}
         self.cluster.shards = self.describe([self.topics.commands])[self.topics.commands].partitions
+
+    def grow(self, topics, partitions):
+        for topic in sorted(self.topic_names().intersection(topics)):
+            self.pause()
+            if self.unlucky():
+                raise Unreachable("a request timed out")
+            if self.cluster.denies_growth():
+                raise Denied(GROWTH_DENIED)
+            for index in range(partitions):
+                self.cluster.partitions.setdefault((topic, index), Partition())
+            self.cluster.shards = self.partition_counts([self.topics.commands])[self.topics.commands]
 
     def refusal(self, topic, size, keyed):
         return None
@@ -174,6 +186,10 @@ class SimulatedMember:
             return None
         self._generation, self._shards = cluster.generation, frozenset(cluster.assignment[self])
         return self._shards
+
+    def refresh(self):
+        if self._cluster.rng.random() < 0.5:
+            self._cluster.notice_growth()
 
     def fence(self):
         cluster = self._cluster

@@ -9,7 +9,7 @@ from chronograph.model.values import encode
 from chronograph.wire.commands import BULK, OP, option_headers
 from chronograph.wire.messages import Options
 from chronograph.wire.records import partition_of
-from chronograph.wire.replies import COMPLETION
+from chronograph.wire.replies import COMPLETION, ELSEWHERE
 from chronograph.wire.topics import TopicSpec
 from tests.loading.bulks import bulk
 from tests.simulation.checks import fold, require
@@ -90,7 +90,7 @@ class NotifyingWorld(EpochWorld):
     def load(self):
         """It brings vertices to life without running a row."""
         source = self.rng.choice(LOADED)
-        shard = partition_of(source.encode(), self.cluster.shards)
+        shard = partition_of(source.encode(), self.routes)
         links = bulk("link", [(source, 1, "{}", ACTORS[0])], first=self.loaded[shard])
         self.cluster.append((self.topics.commands, shard), b"", links.encode(), [(OP, BULK.encode())])
         self.loaded[shard] += 1
@@ -132,7 +132,10 @@ class NotifyingWorld(EpochWorld):
     def _check_answers(self, steps):
         for record, commit in self.cluster.partitions[self.topics.replies, 0].committed():
             if record.key() in self.asked:
-                answer, addresses = json.loads(record.value())["value"], self.asked[record.key()]
+                reply, addresses = json.loads(record.value()), self.asked[record.key()]
+                if reply.get("error") == ELSEWHERE:
+                    continue
+                answer = reply["value"]
                 past = [step for step in steps if step.epoch <= answer["epoch"]]
                 require(all(step.commit <= commit for step in past), "get is as of an epoch that is not complete")
                 if answer["vertices"] is not None:

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from chronograph.wire.commands import CLOSE
 from chronograph.wire.records import header
@@ -81,13 +81,17 @@ def check_vertices(steps):
             require(step.stamp == found[step.sender, step.cause].stamp, "a message lacks its sender's stamp")
 
 
-def check_commands(cluster, topics, steps, exact):
-    """A command is in the epoch after the markers before it or, where epochs close late, in an earlier one."""
+def check_commands(cluster, topics, steps, exact, first_shards):
+    """A command is in the epoch after the markers before it or, where epochs close late, in an earlier one.
+
+    A partition that was added lacks the markers from before that.
+    """
     before = [markers(cluster, topics, shard) for shard in range(cluster.shards)]
     for step in steps:
         if step.sender is None:
             epoch = 1 + max((epoch for offset, epoch in before[step.source] if offset < step.cause), default=-1)
-            require(step.epoch == epoch if exact else step.epoch <= epoch, "a command is in the wrong epoch")
+            early, late = exact and step.epoch < epoch, step.source < first_shards and step.epoch > epoch
+            require(not (early or late), "a command is in the wrong epoch")
 
 
 def check_completions(cluster, topics, shards, ordered):
@@ -98,7 +102,7 @@ def check_completions(cluster, topics, shards, ordered):
             announced.setdefault(record.value(), commit)
     for data, commit in announced.items():
         completion = json.loads(data)
-        for steps, count in zip(shards, completion["steps"], strict=True):
+        for steps, count in zip_longest(shards, completion["steps"], fillvalue=0):
             for index, step in enumerate(steps):
                 if step.epoch <= completion["epoch"]:
                     require(index < count and step.commit <= commit, "settle returned early")

@@ -27,7 +27,6 @@ from tests.simulation.cluster import Cluster, Partition
 from tests.simulation.log import SimulatedLog
 from tests.simulation.workload import ACCOUNTS, Expectation, Pay, draw_links, draw_route, graph
 
-ACTIONS = 200
 ROUNDS_TO_CONVERGE = 3000
 
 # Tiny limits make a short run reach the code that only huge ones would.
@@ -106,6 +105,8 @@ class Worker(Executor):
 
 
 class World:
+    actions = 200
+
     def __init__(self, seed, sql=False, definition=graph):
         self.definition = definition
         self.rng = rng = random.Random(seed)
@@ -133,11 +134,16 @@ class World:
                     stack.enter_context(patch(f"chronograph.{name}", value))
             if self.archive:
                 stack.enter_context(closing(self.archive))
-            for _ in range(ACTIONS):
+            for _ in range(self.actions):
                 self.act()
             self.converge()
             self.check()
         return self.faults
+
+    @property
+    def routes(self):
+        """Over how many partitions clients spread their commands."""
+        return self.graph.partitions
 
     def chance(self, fault, weight=1.0):
         happens = self.rng.random() < self.danger * weight
@@ -200,7 +206,7 @@ class World:
             return
         target, msg = rng.choice(ACCOUNTS), Pay(self.commands, rng.randint(1, 99), draw_route(rng))
         key, headers = target.encode(), [(ID, b"%d" % msg.root)] if rng.random() < 0.3 else None
-        shard = rng.choice((partition_of(key, cluster.shards), zlib.crc32(key) % cluster.shards))
+        shard = rng.choice((partition_of(key, self.routes), zlib.crc32(key) % self.routes))
         record = (self.topics.commands, shard), key, encode(msg), headers
         self.produce(record)
         self.repeatable += [record] * bool(headers and msg.route != ["fail"])  # A failed step keeps no id.
@@ -219,7 +225,7 @@ class World:
         rng, root = self.rng, self.commands
         match rng.randrange(3):
             case 0:
-                place = self.topics.commands, rng.randrange(self.cluster.shards)
+                place = self.topics.commands, rng.randrange(self.routes)
                 self.produce((place, outside.clerk_of(root).encode(), encode({"root": root}), None))
             case 1:
                 self.produce(((outside.ORDERS, rng.randrange(outside.ORDER_PARTITIONS)), None, encode(root), None))
@@ -230,7 +236,7 @@ class World:
 
     def load(self):
         """Rows that belong to other shards make it run row by row."""
-        rng, shards = self.rng, self.cluster.shards
+        rng, shards = self.rng, self.routes
         shard = rng.randrange(shards)
         own = [account for account in ACCOUNTS if partition_of(account.encode(), shards) == shard]
         links = draw_links(rng, self.commands, own if own and rng.random() < 0.7 else ACCOUNTS, self.loaded[shard])
@@ -243,6 +249,7 @@ class World:
 
     def deliver(self):
         self.cluster.write_markers(self.rng.choice((1, 3, 30)))
+        self.cluster.notice_growth()
         if self.dead_members and self.rng.random() < 0.6:
             self.cluster.evict(self.dead_members.pop(0))
         if self.chance("transaction time-out"):
@@ -300,19 +307,24 @@ class World:
         self.close_epoch()
         last = b'"epoch":%d,' % (len(self.commands_before) - 1)
         for _ in range(ROUNDS_TO_CONVERGE):
-            self.cluster.now_ms += 200
-            self.deliver()
-            self.work()
-            if not any(transaction.state == "open" for transaction in self.cluster.transactions):
-                self.cluster.write_markers(100)
-            elif self.rng.random() < 0.1:
-                self.cluster.time_out_transactions()
+            self.pass_time()
             self.recorded.catch_up()
             if self.recorded.counted >= self.expected.steps and self.is_calm():
                 replies = self.cluster.partitions[self.topics.replies, 0].committed()
                 if any(record.key() == COMPLETION and last in record.value() for record, _ in replies):
                     return
         raise checks.Violation("the graph hangs")
+
+    def pass_time(self):
+        self.cluster.now_ms += 200
+        for worker in self.workers:
+            worker._tick += 0.02
+        self.deliver()
+        self.work()
+        if not any(transaction.state == "open" for transaction in self.cluster.transactions):
+            self.cluster.write_markers(100)
+        elif self.rng.random() < 0.1:
+            self.cluster.time_out_transactions()
 
     def is_calm(self):
         cluster = self.cluster
@@ -340,6 +352,10 @@ class World:
         )
 
 
-def simulate(seed):
+def has_sql(seed):
     """Every twentieth seed also puts its snapshots through the Parquet cache and SQL, which takes far longer."""
-    return World(seed, sql=seed % 20 == 0).run()
+    return seed % 20 == 0
+
+
+def simulate(seed):
+    return World(seed, has_sql(seed)).run()
