@@ -5,6 +5,7 @@ A live step and a restore change it through the same methods, so they cannot dis
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Final
 
 import msgspec
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from chronograph.engine.shelf import Shelf
 
 _NAMES_MAX = 1 << 15
+_UNTIL = attrgetter("until")
 
 POUR: Final = ""
 """As a memo event's key: the whole memo moves into the one that the value names. Its empty entries drop keys."""
@@ -199,9 +201,12 @@ class Store:
             cell.more()
 
     def apply_edges(self, cell: Cell, events: list[EdgeEvent]) -> None:
-        edges = self.edges_of(cell)
+        edges = cell.extras and cell.extras.edges
+        if type(edges) is not EdgeSet:
+            edges = self.edges_of(cell)
         for target, label, count, time, props in events:
-            edges.set(self.shared(target), self.shared(label), count, time, props)
+            # Only the first edge with a label keeps its text.
+            edges.set(self.shared(target), label if label in edges.labels else self.shared(label), count, time, props)
 
     def apply_change(self, address: str, cell: Cell, version: int, change: Change) -> None:
         if change.behavior is not None:
@@ -225,7 +230,8 @@ class Store:
         self.seen[address, seen.id] = Seen(seen.id, seen.until, seen.reply.copy())
         if len(self.seen) > self._sweep_at:
             now = self.ledger.clock // 1000
-            self.seen = {key: seen for key, seen in self.seen.items() if seen.until > now}
+            if min(map(_UNTIL, self.seen.values())) <= now:  # Looking is far cheaper than building anew.
+                self.seen = {key: seen for key, seen in self.seen.items() if seen.until > now}
             self._sweep_at = 2 * len(self.seen) + 1024
 
     def fold(self, block: StepBlock) -> None:
