@@ -1,0 +1,61 @@
+"""The command that serves a graph's page."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from chronograph.cli import output
+from chronograph.cli.options import GraphArgument, Timeout, Url
+from chronograph.cli.target import _names_code, load
+from chronograph.graph import connect
+from chronograph.log.urls import TIMEOUT
+
+if TYPE_CHECKING:
+    from chronograph.client.connection import Connection
+
+_PORT = 7420
+_PORTS_TRIED = 20
+
+
+def ui(
+    graph: GraphArgument,
+    host: Annotated[str, typer.Option(help="Listen here. Beyond loopback, the page needs a token.")] = "127.0.0.1",
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help=f"By default the first free one from {_PORT}; 0 for any.")
+    ] = None,
+    browser: Annotated[bool, typer.Option("--open/--no-open", help="Open the page in a browser.")] = True,
+    sql_memory: Annotated[int, typer.Option(min=50, metavar="MB", help="For each query of the SQL box.")] = 1000,
+    url: Url = None,
+    timeout: Timeout = TIMEOUT,
+) -> None:
+    """See the graph in a browser, and move through its time. It only reads."""
+    import asyncio
+
+    # Only the name is taken from the code. A connection that had the code would publish it in the log.
+    name = load(graph, url)[0].name if _names_code(graph, url, False, timeout) else graph
+    ports = range(_PORT, _PORT + _PORTS_TRIED) if port is None else [port]
+    with connect(name, url, timeout=timeout) as g, suppress(KeyboardInterrupt):
+        asyncio.run(_serve(g, host, ports, browser, sql_memory))
+
+
+async def _serve(g: "Connection", host: str, ports: Sequence[int], browser: bool, sql_megabytes: int) -> None:
+    import asyncio
+    import signal
+    import threading
+    import webbrowser
+
+    from chronograph.ui.server import serving
+
+    stopped = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
+    async with serving(g, host, ports, os.environ.get("CHRONOGRAPH_UI_TOKEN"), sql_megabytes) as address:
+        print(address, flush=True)
+        output.note(f"Showing {g.name!r}. Press Ctrl-C to stop.")
+        # With no display, Python would start a text browser in this terminal.
+        if browser and (sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys()):
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        await stopped.wait()
