@@ -194,6 +194,8 @@ class Stepper:
         """Apply a checked step and return its state entry, or fail it and return nothing."""
         v = self.vertex
         # Asking the log may take long or raise, and neither is the step's fault. So it happens out here.
+        if v._effects and not store.settings.effects:
+            v._effects.emitted.clear()
         for record in v._effects.emitted if v._effects else ():
             if refusal := self._refusal(record):
                 self._fail(InvalidValue(f"cannot emit to {record.topic!r}: {refusal}"), store, draft, source)

@@ -1,10 +1,11 @@
 """A graph's plain definition: its name, options and behaviours."""
 
+import copy
 import inspect
 import re
 from collections.abc import Callable, Mapping
 from datetime import timedelta
-from typing import Any, TypeVar, overload
+from typing import Any, Self, TypeVar, overload
 
 from chronograph.model import values
 from chronograph.model.addresses import TOPIC_NAME
@@ -179,6 +180,12 @@ class Definition(Kinds):
             raise DefinitionError(f"this graph has another operation named {name!r}; rename one")
         self.operations[name] = operation
         return operation
+
+    def under(self, name: str) -> Self:
+        """The same code for the graph of another name, such as a branch: `graph.under("trial").connect(url)`."""
+        other = copy.copy(self)
+        other.name = Definition(name).name  # Which refuses a name that no graph can have.
+        return other
 
     def contribute(self, v: Any, target: str, name: str, value: Any) -> None:
         """`v.contribute`. Accumulators come from a layer that the engine cannot import."""

@@ -9,6 +9,7 @@ from chronograph.log.stored import StoredGraph
 from chronograph.model import values
 from chronograph.model.definition import Definition
 from chronograph.runtime.inputs import Inputs
+from chronograph.runtime.muted import Muted
 
 if TYPE_CHECKING:
     from chronograph.gateway.effects import SideEffects
@@ -19,15 +20,18 @@ class Outside:
     def __init__(self, graph: StoredGraph, definition: Definition, host: "Host", engine: Engine) -> None:
         self._engine = engine
         self._ticks = host.clock.ticks
-        self.inputs = Inputs(graph.log, definition.ingresses, engine) if definition.ingresses else None
-        self._effects: SideEffects | None = None
+        effects = all(shard.store.settings.effects for shard in engine.shards.values())
+        ingresses = definition.ingresses if effects else {}  # `Inputs` closes the epochs, even with nothing to read.
+        self.inputs = Inputs(graph.log, ingresses, engine) if definition.ingresses else None
+        self._effects: SideEffects | Muted | None = None
         if not engine.rehoming and any(behavior.declared for behavior in definition.behaviors.values()):
             cursors = {}
             for address in definition.sources:
                 if shard := engine.shard_of(address):
                     cell = shard.store.cells.get(address)
                     cursors[address] = values.decode((cell and cell.state) or b"{}").get("cursor")
-            self._effects = host.side_effects(definition, graph.uuid, cursors, graph.log.wake)
+            wake = graph.log.wake
+            self._effects = host.side_effects(definition, graph.uuid, cursors, wake) if effects else Muted(wake)
             self._effects.start([call for shard in engine.shards.values() for call in shard.calls.take_fresh()])
 
     @property
