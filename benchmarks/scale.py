@@ -8,20 +8,17 @@ Everything runs in a real Faust worker on a local broker, and is measured from o
 import argparse
 import random
 import statistics
-import sys
 import tempfile
 import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
 from rich.progress import track
 
 import chronograph as cg
+from benchmarks.processes import workers
 from chronograph.broker import LocalKafka
-from chronograph.broker.process import Tethered
 from chronograph.client.connection import Connection
 
 graph = cg.Graph("scale")
@@ -60,20 +57,6 @@ def account(v: cg.Vertex[Account], msg: Add | Link | Store) -> None:
             for key in keys:
                 table[str(key)] = table.get(str(key), 0) + 1
             v.reply(len(table))
-
-
-@contextmanager
-def worker(kafka: LocalKafka, folder: Path) -> Iterator[psutil.Process]:
-    command = [sys.executable, "-m", "chronograph", "worker", "benchmarks.scale", "--url", kafka.url]
-    process = Tethered(command, folder / "worker.log")
-    try:
-        while "Running" not in process.output():
-            time.sleep(0.1)
-        tether = psutil.Process(process.pid)
-        yield max([tether, *tether.children()], key=lambda each: each.memory_info().rss)
-    finally:
-        process.terminate()
-        process.end(10)
 
 
 def send_all(g: Connection, label: str, count: int, command: Callable[[int], tuple[str, cg.Message]]) -> None:
@@ -122,10 +105,10 @@ def memory(g: Connection, process: psutil.Process, size: int) -> None:
     print(f"An edge, at 20 a vertex to random targets: {grown / (4 * size):.0f} bytes, over {4 * size:,} (target 150)")
 
 
-def backlog(kafka: LocalKafka, folder: Path, g: Connection, count: int) -> None:
+def backlog(g: Connection, count: int) -> None:
     send_all(g, "Backlog", count, lambda number: (f"account/{number % 100_000}", Add(1)))
     samples, done = [], threading.Event()
-    with worker(kafka, folder) as process:
+    with workers(g, "benchmarks.scale", 1) as (process,):
 
         def sample() -> None:
             while not done.wait(0.1):
@@ -153,9 +136,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch, LocalKafka(Path(scratch) / "kafka") as kafka:  # noqa: SIM117
             with graph.connect(kafka.url) as g:
                 if measure is None:
-                    backlog(kafka, Path(scratch), g, arguments.backlog)
+                    backlog(g, arguments.backlog)
                     continue
-                with worker(kafka, Path(scratch)) as process:
+                with workers(g, "benchmarks.scale", 1) as (process,):
                     measure(g, process, arguments.size)
 
 

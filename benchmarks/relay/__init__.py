@@ -1,1 +1,1 @@
-"""The relay benchmark: Chronograph beside Kafka Streams and Quix Streams. Run `python -m benchmarks.relay`."""
+"""The relay benchmark: Chronograph beside other stream processors. Run `python -m benchmarks.relay`."""

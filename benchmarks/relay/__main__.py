@@ -1,4 +1,4 @@
-"""Runs the relay on each system in turn, on one local broker: one worker each, exactly once, every state kept."""
+"""Runs the relay on each system in turn, on one local broker: every state kept, every answer checked."""
 
 import argparse
 import os
@@ -6,24 +6,32 @@ import platform
 import signal
 import sys
 import tempfile
-import time
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 from rich.console import Console
 
-from benchmarks.relay import kafka, measures, report
+from benchmarks.relay import kafka, report
 from benchmarks.relay.measures import MEASURES, Sizes
+from benchmarks.relay.meter import Meter
+from benchmarks.relay.runs import Bench, Plan, say
 from benchmarks.relay.systems.base import System
+from benchmarks.relay.systems.flink import Flink
 from benchmarks.relay.systems.ours import Chronograph
-from benchmarks.relay.systems.quix import Quix
+from benchmarks.relay.systems.python import Faust, Quix
 from benchmarks.relay.systems.streams import Streams
 from benchmarks.relay.workload import BenchmarkError
 from chronograph.broker import LocalKafka
 from chronograph.model.errors import ChronographError
 
-SYSTEMS: dict[str, type[System]] = {"chronograph": Chronograph, "streams": Streams, "quix": Quix}
-_STARTED = time.monotonic()
+SYSTEMS: dict[str, type[System]] = {
+    "chronograph": Chronograph,
+    "streams": Streams,
+    "flink": Flink,
+    "quix": Quix,
+    "faust": Faust,
+}
 
 
 def parse_options() -> argparse.Namespace:
@@ -33,10 +41,10 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS), help="what to run")
     add("--measures", nargs="+", choices=MEASURES, default=list(MEASURES), help="what to measure")
-    add("--steps", type=_positive(int), default=2_000_000, help="steps in a backlog; Quix Streams gets a tenth")
-    add("--seconds", type=_positive(float), default=10, help="length of one repeat of a latency measure")
-    add("--warm-up", type=_positive(float), default=20, help="untimed seconds of load for the broker and each worker")
-    add("--repeats", type=_positive(int), default=3, help="timed repeats on each worker")
+    add("--workers", nargs="+", type=int, choices=report.WORKERS, default=report.WORKERS, help="processes or threads")
+    add("--seconds", type=_positive(float), default=2.5, help="length of one repeat")
+    add("--warm-up", type=_positive(float), default=20, help="untimed seconds of load for a new JVM; the rest get less")
+    add("--repeats", type=_positive(int), default=3, help="timed repeats of each measure")
     add("--sweep", action="store_true", help="try several commit intervals for each peer, not just the best known")
     add("--keep", type=Path, metavar="FOLDER", help="keep the broker's data and all logs in a new folder under this")
     return parser.parse_args()
@@ -51,63 +59,53 @@ def _positive(kind: type) -> Callable[[str], float]:
     return positive_number
 
 
-def progress(subject: str) -> Callable[[str], None]:
-    return lambda text: print(f"[{time.monotonic() - _STARTED:4.0f} s] {subject}: {text}", file=sys.stderr)
-
-
-def run_all(options: argparse.Namespace, folder: Path) -> tuple[report.Results, bool]:
-    """The best result of each measure and system, and whether every run succeeded."""
-    sizes = Sizes(options.steps, options.seconds, options.warm_up, options.repeats)
-    runs = [
-        (measure, key, interval)
-        for measure in dict.fromkeys(options.measures)
-        for key in dict.fromkeys(options.systems)
-        for interval in SYSTEMS[key].commit_intervals.get(measure, ())[: None if options.sweep else 1]
-    ]
-    if not runs:
-        raise BenchmarkError("None of these systems has these measures: only chronograph has ask.")
-    results: dict[tuple[str, str], report.Result] = {}
-    succeeded = True
-    for key in options.systems:
+def run_all(options: argparse.Namespace, folder: Path, results: list[report.Result]) -> bool:
+    """Adds to `results` as it goes, and gives whether every run succeeded."""
+    rows = set(product(options.measures, options.workers))
+    plans = {key: plan for key in options.systems if (plan := Plan(SYSTEMS[key], rows, options.sweep)).waiting}
+    if not plans:
+        raise BenchmarkError("None of these systems has these measures with so many workers.")
+    for key in plans:
         SYSTEMS[key].install()
+    os.environ["CHRONOGRAPH_CACHE"] = str(folder / "cache")
     with LocalKafka(folder / "kafka", settings=kafka.BROKER_SETTINGS) as broker:
-        progress("broker")("warming up")
-        kafka.warm_broker(broker.servers, sizes.warm_up_seconds)
-        for number, (measure, key, interval) in enumerate(runs, 1):
-            system = SYSTEMS[key](broker.servers, folder / f"{key}{number}", interval)
-            setting = "" if interval is None else f" at {interval} ms"
-            say = progress(f"{number}/{len(runs)} {measure}, {key}{setting}")
-            try:
-                result = report.Result(interval, measures.run(MEASURES[measure], system, sizes, say))
-            except (BenchmarkError, ChronographError) as error:
-                say(f"FAILED. {error}")
-                succeeded = False
-                continue
-            results[measure, key] = max(result, results.get((measure, key), result), key=lambda each: each.merit)
-    return results, succeeded
+        say("broker: warming up")
+        kafka.warm_broker(broker.servers, options.warm_up / 2)
+        sizes = Sizes(options.seconds, options.warm_up, options.repeats)
+        bench = Bench(broker.servers, folder, Meter(broker.directory), sizes, results)
+        for key, plan in plans.items():
+            bench.measure(key, SYSTEMS[key], plan)
+    return not bench.failed
+
+
+def show(results: list[report.Result]) -> None:
+    console = Console(width=300, highlight=False)
+    console.print(
+        f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}"
+    )
+    for table in report.tables(results, {result.system: SYSTEMS[result.system].title for result in results}):
+        console.print(table)
 
 
 def main() -> None:
     options = parse_options()
-    # Unwind when told to stop, so that the temporary folder goes too.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Unwind when told to stop, so that the tables are printed and the temporary folder goes.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    results: list[report.Result] = []
     try:
         if options.keep:
             options.keep.mkdir(parents=True, exist_ok=True)
-            results, succeeded = run_all(options, Path(tempfile.mkdtemp(prefix="relay-", dir=options.keep)).absolute())
+            succeeded = run_all(options, Path(tempfile.mkdtemp(prefix="relay-", dir=options.keep)).absolute(), results)
         else:
             with tempfile.TemporaryDirectory(prefix="relay-") as folder:
-                results, succeeded = run_all(options, Path(folder))
+                succeeded = run_all(options, Path(folder), results)
     except (BenchmarkError, ChronographError) as error:
         sys.exit(str(error))
-    titles = {key: SYSTEMS[key].title for key in options.systems}
-    console = Console(width=160, highlight=False)
-    console.print(
-        f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}"
-    )
-    for table in report.figures_table(results, titles), report.targets_table(results, titles):
-        if table.rows:
-            console.print(table)
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. The tables have only the runs whose answers were checked.")
+    finally:
+        if results:
+            show(results)
     if not succeeded:
         sys.exit("Some runs failed and have no figures. Their causes are above; --keep FOLDER keeps the logs.")
 

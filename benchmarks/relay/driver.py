@@ -13,22 +13,32 @@ from benchmarks.relay.workload import BenchmarkError, Commands
 
 T = TypeVar("T")
 
+# Above this rate, a request and a wake-up for each command would take much of the cores from the system.
+_BATCHING_RATE = 1000
+_BATCH_MS = 2
 
-def paced(items: Iterable[T], rate: float) -> Iterator[T]:
-    """The items as Poisson arrivals: even spacing could fall into step with a system's commit interval."""
+
+def paced(items: Iterable[T], rate: float, nap: float = 0) -> Iterator[tuple[float, T]]:
+    """The items as Poisson arrivals, each with the time when it was due. No sleep is shorter than `nap`.
+
+    Even spacing could fall into step with a system's commit interval.
+    """
     gaps = random.Random(1)
     due = time.perf_counter()
     for item in items:
         due += gaps.expovariate(rate)
         if (wait := due - time.perf_counter()) > 0:
-            time.sleep(wait)
-        yield item
+            time.sleep(max(wait, nap))
+        yield due, item
 
 
 class Driver:
     def __init__(self, system: System) -> None:
         self._system = system
-        self._live = kafka.producer(system.servers, {"linger.ms": 0, "delivery.report.only.error": True})
+        self._prompt = kafka.producer(system.servers, {"linger.ms": 0})
+        self._batching = kafka.producer(system.servers, {"linger.ms": 2 * _BATCH_MS})
+        for producer in self._prompt, self._batching:
+            producer.list_topics(system.commands_topic)
         self._bulk = kafka.producer(
             system.servers,
             {
@@ -50,10 +60,15 @@ class Driver:
         self._observer.join()
 
     def drain(self, commands: Commands) -> float:
-        """The seconds that the system takes for a backlog.
+        """The seconds that the system takes for a backlog."""
+        self.stage(commands)
+        return self.release(commands)
 
-        The backlog is written in one transaction. So it appears all at once before a worker that is already warm, and
-        producing it takes none of the cores while the clock runs.
+    def stage(self, commands: Commands) -> None:
+        """Write a backlog in one transaction, and leave that open.
+
+        So it appears all at once before a worker that is already warm, and producing it takes none of the cores while
+        the clock runs.
         """
         topic, produce = self._system.commands_topic, self._bulk.produce
         self._bulk.begin_transaction()
@@ -64,18 +79,22 @@ class Driver:
                 self._bulk.flush()
                 produce(topic, value, key)
         self._bulk.flush()
+
+    def release(self, commands: Commands) -> float:
+        """Commit the staged backlog, and give the seconds until it is finished."""
         released = time.perf_counter()
         self._bulk.commit_transaction()
         return max(self._finished(commands.probe_numbers)) - released
 
     def latencies(self, commands: Commands, rate: float) -> list[float]:
-        """For each probe, the seconds from producing it to seeing its last step."""
+        """For each probe, the seconds from when it was due to seeing its last step."""
         topic, sent = self._system.commands_topic, {}
-        for key, value, probe in paced(list(commands.records()), rate):
+        producer, nap = (self._batching, _BATCH_MS / 1000) if rate > _BATCHING_RATE else (self._prompt, 0)
+        for due, (key, value, probe) in paced(commands.records(), rate, nap):
             if probe:
-                sent[probe] = time.perf_counter()
-            self._live.produce(topic, value, key)
-        self._live.flush()
+                sent[probe] = due
+            producer.produce(topic, value, key)
+        producer.flush()
         return [end - start for start, end in zip(sent.values(), self._finished(list(sent)), strict=True)]
 
     def _finished(self, probes: list[int]) -> list[float]:

@@ -3,17 +3,29 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import product
 
 from benchmarks.relay.systems.base import System
 
 
 class Chronograph(System):
     title = "Chronograph"
-    commit_intervals = dict.fromkeys(("backlog", "backlog-hops", "latency-hops", "latency", "ask"), (None,))
+    commit_intervals = dict.fromkeys(
+        [
+            *product(("backlog", "backlog-hops", "load", "latency-hops"), (1, 2)),
+            *product(("latency", "ask"), (1,)),
+            ("crossing", 2),
+        ],
+        (None,),
+    )
 
     @classmethod
     def install(cls) -> None:
         """The harness runs on it, so it is there."""
+
+    def shares(self) -> list[set[int]]:
+        owners = self._connection.stored().log.owners() or {}
+        return [{shard for shard in owners if owners[shard] == worker} for worker in set(owners.values())]
 
     @contextmanager
     def running(self) -> Iterator[None]:

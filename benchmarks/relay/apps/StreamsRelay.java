@@ -1,9 +1,5 @@
-import com.fasterxml.jackson.core.JsonFactory;
-import com.fasterxml.jackson.core.JsonParser;
-import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
-import java.nio.charset.StandardCharsets;
+import java.nio.file.Path;
 import java.util.Map;
 import java.util.Properties;
 import org.apache.kafka.common.serialization.Serdes;
@@ -15,16 +11,13 @@ import org.apache.kafka.streams.processor.api.Record;
 import org.apache.kafka.streams.state.KeyValueStore;
 import org.apache.kafka.streams.state.Stores;
 
-/** The relay on Kafka Streams: the Processor API over bytes, with a streaming JSON parser and a binary state. */
-public final class Relay implements Processor<byte[], byte[], byte[], byte[]> {
-    private static final JsonFactory JSON = new JsonFactory();
-    private static final String PREFIX = "account/";
-
+/** The relay on Kafka Streams: the Processor API over bytes, with a binary state in memory. */
+public final class StreamsRelay implements Processor<byte[], byte[], byte[], byte[]> {
     private final long accountCount;
     private ProcessorContext<byte[], byte[]> context;
     private KeyValueStore<byte[], byte[]> accounts;
 
-    private Relay(long accountCount) {
+    private StreamsRelay(long accountCount) {
         this.accountCount = accountCount;
     }
 
@@ -36,50 +29,21 @@ public final class Relay implements Processor<byte[], byte[], byte[], byte[]> {
 
     @Override
     public void process(Record<byte[], byte[]> record) {
-        long amount = 0, hops = 0, probe = 0;
-        try (JsonParser parser = JSON.createParser(record.value())) {
-            parser.nextToken();
-            for (String field; (field = parser.nextFieldName()) != null; ) {
-                parser.nextToken();
-                switch (field) {
-                    case "amount" -> amount = parser.getLongValue();
-                    case "hops" -> hops = parser.getLongValue();
-                    case "probe" -> probe = parser.getLongValue();
-                    default -> parser.skipChildren();
-                }
-            }
-        } catch (IOException error) {
-            throw new UncheckedIOException(error);
-        }
-
+        Command command = Command.parse(record.value());
         byte[] stored = accounts.get(record.key());
         ByteBuffer state = ByteBuffer.wrap(stored == null ? new byte[16] : stored.clone());
-        state.putLong(0, state.getLong(0) + 1).putLong(8, state.getLong(8) + amount);
+        state.putLong(0, state.getLong(0) + 1).putLong(8, state.getLong(8) + command.amount());
         accounts.put(record.key(), state.array());
 
-        if (hops > 0) {
-            long next = (number(record.key()) * 7919 + amount * 31 + hops) % accountCount;
-            String command =
-                "{\"type\":\"Add\",\"amount\":" + amount + ",\"hops\":" + (hops - 1) + ",\"probe\":" + probe + "}";
-            context.forward(new Record<>(bytes(PREFIX + next), bytes(command), record.timestamp()), "hops");
-        } else if (probe != 0) {
-            context.forward(record.withValue(bytes(Long.toString(probe))), "done");
+        if (command.hops() > 0) {
+            long next = (Command.account(record.key()) * 7919 + command.amount() * 31 + command.hops()) % accountCount;
+            context.forward(new Record<>(Command.key(next), command.passedOn(), record.timestamp()), "hops");
+        } else if (command.probe() != 0) {
+            context.forward(record.withValue(Command.bytes(Long.toString(command.probe()))), "done");
         }
     }
 
-    private static long number(byte[] key) {
-        long number = 0;
-        for (int at = PREFIX.length(); at < key.length; at++) {
-            number = number * 10 + key[at] - '0';
-        }
-        return number;
-    }
-
-    private static byte[] bytes(String text) {
-        return text.getBytes(StandardCharsets.UTF_8);
-    }
-
-    private static Properties settings(String servers, String name, int commitIntervalMs) {
+    private static Properties settings(String servers, String name, int commitIntervalMs, int threads) {
         Properties settings = new Properties();
         settings.put("bootstrap.servers", servers);
         settings.put("application.id", name);
@@ -87,7 +51,7 @@ public final class Relay implements Processor<byte[], byte[], byte[], byte[]> {
         settings.put("default.key.serde", Serdes.ByteArraySerde.class);
         settings.put("default.value.serde", Serdes.ByteArraySerde.class);
         settings.put("processing.guarantee", "exactly_once_v2");
-        settings.put("num.stream.threads", 1);
+        settings.put("num.stream.threads", threads);
         settings.put("statestore.cache.max.bytes", 0);
         settings.put("commit.interval.ms", commitIntervalMs);
         // A commit that is due waits for the poll to return. At interval 0 it is made before the poll.
@@ -105,26 +69,30 @@ public final class Relay implements Processor<byte[], byte[], byte[], byte[]> {
         return settings;
     }
 
-    /** Arguments: servers, name, commit interval in ms, number of accounts, and the commands, hops and done topics. */
-    public static void main(String[] args) {
-        long accountCount = Long.parseLong(args[3]);
+    /** Arguments: servers, name, commit interval in ms, threads, accounts, and the commands, hops and done topics. */
+    private static AutoCloseable start(String[] args) {
+        long accountCount = Long.parseLong(args[4]);
         var store = Stores
             .keyValueStoreBuilder(Stores.inMemoryKeyValueStore("accounts"), Serdes.ByteArray(), Serdes.ByteArray())
             .withCachingDisabled()
             .withLoggingEnabled(Map.of("cleanup.policy", "delete", "retention.ms", "-1"));
         Topology topology = new Topology()
-            .addSource("commands", args[4], args[5])
-            .addProcessor("step", () -> new Relay(accountCount), "commands")
+            .addSource("commands", args[5], args[6])
+            .addProcessor("step", () -> new StreamsRelay(accountCount), "commands")
             .addStateStore(store, "step")
-            .addSink("hops", args[5], "step")
-            .addSink("done", args[6], "step");
-        KafkaStreams streams = new KafkaStreams(topology, settings(args[0], args[1], Integer.parseInt(args[2])));
+            .addSink("hops", args[6], "step")
+            .addSink("done", args[7], "step");
+        Properties settings = settings(args[0], args[1], Integer.parseInt(args[2]), Integer.parseInt(args[3]));
+        KafkaStreams streams = new KafkaStreams(topology, settings);
         streams.setUncaughtExceptionHandler(error -> {
-            error.printStackTrace();
-            Runtime.getRuntime().halt(1);
+            Host.fail(error);
             return null;
         });
-        Runtime.getRuntime().addShutdownHook(new Thread(streams::close));
         streams.start();
+        return streams;
+    }
+
+    public static void main(String[] args) {
+        Host.serve(Path.of(args[0]), StreamsRelay::start);
     }
 }
