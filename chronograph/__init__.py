@@ -28,13 +28,13 @@ from chronograph.model.vertex import Edge, Vertex
 from chronograph.programs.fields import Partial, Partitioned, everywhere
 
 if TYPE_CHECKING:
-    from chronograph import algorithms
+    from chronograph import algorithms, controllers
     from chronograph import io as io
 else:
 
     def __getattr__(name: str) -> object:
-        """`algorithms` needs numpy and Arrow, and `io` httpx, so they are imported on first use."""
-        if name in ("algorithms", "io"):
+        """`algorithms` needs numpy and Arrow, `io` httpx and `controllers` the engine, so each waits for its use."""
+        if name in ("algorithms", "controllers", "io"):
             return _import_module(f"chronograph.{name}")
         raise AttributeError(f"module 'chronograph' has no attribute {name!r}")
 
@@ -79,5 +79,6 @@ __all__ = [
     "algorithms",
     "connect",
     "connect_async",
+    "controllers",
     "everywhere",
 ]

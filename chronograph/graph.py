@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from chronograph.control.registry import Controlled
 from chronograph.log import urls
 from chronograph.model.times import Time, duration_micros
 from chronograph.programs.registry import Imperative
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from chronograph.log.stored import StoredGraph
 
 
-class Graph(Reactive, Imperative):
+class Graph(Reactive, Imperative, Controlled):
     """A named graph and its behaviours."""
 
     def __repr__(self) -> str:
@@ -76,11 +77,13 @@ class Graph(Reactive, Imperative):
         attach(self, app, kafka)
 
     def chores(self, stored: "StoredGraph") -> Mapping[str, Callable[[], float]]:
-        if self.snapshot_every is None:
-            return {}
-        from chronograph.history.periodic import Schedule
+        chores = self.controller_chores(stored)
+        if self.snapshot_every is not None:
+            from chronograph.history.periodic import Schedule
 
-        return {"save a periodic snapshot": Schedule(stored, duration_micros(self.snapshot_every), self.snapshots_kept)}
+            period = duration_micros(self.snapshot_every)
+            chores["save a periodic snapshot"] = Schedule(stored, period, self.snapshots_kept)
+        return chores
 
 
 def connect(

@@ -18,6 +18,7 @@ MAY_IMPORT = {
     "gateway": {"model", "wire", "log"},
     "triggers": {"model", "wire", "engine"},
     "programs": {"model", "wire", "engine"},
+    "bases": {"model", "wire", "engine", "log", "runtime", "history"},
     "broker": {"model"},
 }
 
@@ -45,4 +46,4 @@ def test_the_engine_has_no_io_threads_or_clock():
 def test_no_package_hides_a_public_name():
     """Importing `chronograph.x` sets the attribute `x`."""
     modules = {path.stem for path in (ROOT / "chronograph").iterdir()}
-    assert modules & set(cg.__all__) <= {"algorithms"}
+    assert modules & set(cg.__all__) <= {"algorithms", "controllers"}

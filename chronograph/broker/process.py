@@ -3,6 +3,7 @@
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 # The shell becomes the program and leaves behind a watcher of our end of a pipe, which closes however we end.
@@ -11,16 +12,16 @@ _TETHER = 'exec 3<&0; (read -r _ <&3; kill -s KILL 0) & exec "$@" 3<&- </dev/nul
 
 
 class Tethered:
-    """A running program with its output appended to `log`. Ctrl-C does not reach it: its owner stops it."""
+    """A running program with its output appended to `log`, or to ours. Ctrl-C does not reach it: its owner stops it."""
 
     def __init__(
-        self, command: Sequence[str], log: Path, env: Mapping[str, str] | None = None, cwd: Path | None = None
+        self, command: Sequence[str], log: Path | None, env: Mapping[str, str] | None = None, cwd: Path | None = None
     ) -> None:
-        self.log = log
+        self.log = log or Path(os.devnull)
         if os.name == "posix":
             command = ["/bin/sh", "-c", _TETHER, "sh", *command]
-        with log.open("ab") as output:
-            self._log_start = output.tell()
+        with log.open("ab") if log else nullcontext() as output:
+            self._log_start = output.tell() if output else 0
             self._process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=env, cwd=cwd, start_new_session=True
             )

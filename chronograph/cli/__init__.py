@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from chronograph.cli import connect, demo, explain, load, operate, past, query, serve, watch, write
+from chronograph.cli import connect, control, demo, explain, load, operate, past, query, serve, ui, watch, write
 from chronograph.model.errors import ChronographError
 
 app = typer.Typer(
@@ -22,9 +22,10 @@ for _command in (demo.demo, serve.kafka, write.send, write.ask, query.get, query
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(serve.worker)
 for _module in (load, past, watch):
     app.add_typer(_module.app)
-for _operation in (operate.status, operate.dead_letters, operate.topics, explain.explain):
+for _operation in (operate.status, operate.dead_letters, operate.topics, explain.explain, ui.ui):
     app.command()(_operation)
 app.add_typer(connect.app, name="connect")
+app.add_typer(control.app, name="control")
 
 
 def main() -> None:

@@ -23,10 +23,11 @@ def status(
     timeout: Timeout = TIMEOUT,
     json: Json = False,
 ) -> None:
-    """Show each shard's owner, lag and rate."""
+    """Show each shard's owner, lag and rate, and whether the graph is paused."""
     with open_graph(graph, url, timeout) as g:
         shards = g.status(seconds)
-        output.show_fields(["shard", "owner", "lag", "in_flight", "steps", "steps_per_second"], shards, json)
+        columns = ["shard", "owner", "lag", "in_flight", "steps", "steps_per_second"]
+        output.show_fields([*columns, "paused"] if json else columns, shards, json)
         if not json:
             print(
                 f"\nWorkers: {len({shard.owner for shard in shards} - {None})}."
@@ -34,6 +35,8 @@ def status(
                 f" Steps a second: {sum(shard.steps_per_second or 0 for shard in shards):,.0f}."
                 f" Dead letters: {len(g.dead_letters()):,}."
             )
+            if shards[0].paused:
+                print(f"The graph is paused. `chronograph control {graph} resume` lets it go on.")
 
 
 def dead_letters(

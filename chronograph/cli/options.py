@@ -17,10 +17,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON lines instead of 
 Timeout = Annotated[float, typer.Option(min=0.1, help="Give up after so many seconds without progress.")]
 
 
-def parse_message(text: str) -> Any:
+def parse_message(text: str, what: str = "the message", example: str = '{"type": "Deposit"}') -> Any:
     try:
         return msgspec.json.decode(text)
     except (msgspec.DecodeError, UnicodeEncodeError, RecursionError) as error:
-        raise InvalidValue(
-            f"""the message is not valid JSON ({error}); quote it for the shell, like '{{"type": "Deposit"}}'"""
-        ) from None
+        raise InvalidValue(f"{what} is not valid JSON ({error}); quote it for the shell, like '{example}'") from None

@@ -25,11 +25,15 @@ def send(
     timeout: Timeout = TIMEOUT,
 ) -> None:
     """Send one command, durably."""
+    from chronograph.client.status import Survey
+
     msg = parse_message(message)
     with open_graph(graph, url, timeout, runs=True) as g:
         g.send(address, msg, time, id)
         g.flush()
-        if wait or g.runs_here:
+        if not wait and Survey(g.stored()).paused:
+            output.note(f"The command is kept. {g.name!r} is paused until `chronograph control {graph} resume`.")
+        elif wait or g.runs_here:
             g.settle()
         elif not g.is_running():
             output.note(f"The command is kept. Nothing runs {g.name!r} now; `chronograph worker FILE` would.")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from chronograph.client.session import Session
 from chronograph.client.status import Survey
 from chronograph.log import urls
+from chronograph.log.protocol import Log
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.model.errors import ChronographError, NeedsCode, NotFound, Timeout
@@ -31,13 +32,16 @@ class Base:
         run: bool = True,
         kafka: Mapping[str, Any] | None = None,
         timeout: float = urls.TIMEOUT,
+        log: Log | None = None,
     ) -> None:
+        """With `log`, it shares that open log, and leaves it open."""
         self.name = name
         self.url = urls.resolve(url, name)
         self._definition = definition
         self._partitions = (definition or Definition(name)).partitions
         self._run = run
-        self._log = urls.open_log(self.url, name, kafka, timeout)
+        self._log = log or urls.open_log(self.url, name, kafka, timeout)
+        self._close_log = self._log.close if log is None else lambda: None
         self._lock = threading.Lock()
         self._routing = threading.Lock()
         self._session: Session | None = None
@@ -50,7 +54,7 @@ class Base:
             with suppress(NotFound):
                 self._open(create=definition is not None and run, since_start=False)
         except BaseException:
-            self._log.close()
+            self._close_log()
             raise
         atexit.register(self.close)
 
@@ -97,7 +101,7 @@ class Base:
             self._closed, self._session = True, None
             if session is not None:
                 session.close()
-            self._log.close()
+            self._close_log()
 
     def _finish(self, session: Session) -> None:
         if session.runner is not None or (session.waiter.codeless() and not session.waiter.served()):

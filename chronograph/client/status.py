@@ -7,8 +7,7 @@ import msgspec
 
 from chronograph.log.reading import last, read
 from chronograph.log.stored import StoredGraph
-from chronograph.wire.parts import PART, Joiner
-from chronograph.wire.records import header
+from chronograph.wire.parts import Joiner, is_first
 from chronograph.wire.steps import Ledger, StepBlock, step_epochs
 
 
@@ -51,6 +50,9 @@ class Survey:
                 counts.update(vertex for vertex, its_epoch in steps if its_epoch <= epoch)
         return counts
 
+    def in_flight(self, shard: int) -> int:
+        return max(0, sum(source.sent[shard] for source in self.ledgers) - sum(self.ledgers[shard].handled))
+
     def shards(self) -> list[ShardStatus]:
         log, topic = self._graph.log, self._graph.topics.commands
         owners, bounds = log.owners() or {}, log.bounds(self._graph.places(topic))
@@ -59,7 +61,7 @@ class Survey:
                 shard=shard,
                 owner=owners.get(shard),
                 lag=bounds[topic, shard].end - ledger.commands,
-                in_flight=max(0, sum(source.sent[shard] for source in self.ledgers) - sum(ledger.handled)),
+                in_flight=self.in_flight(shard),
                 steps=ledger.steps,
                 paused=ledger.paused,
             )
@@ -82,7 +84,7 @@ def status(graph: StoredGraph, seconds: float) -> list[ShardStatus]:
 
 def _last_blocks(graph: StoredGraph) -> dict[int, StepBlock]:
     log, blocks = graph.log, {}
-    firsts = last(log, graph.places(graph.topics.events), lambda record: (header(record, PART) or b"1/")[:2] == b"1/")
+    firsts = last(log, graph.places(graph.topics.events), is_first)
     for place, first in firsts.items():
         joiner = Joiner()
         data = joiner.add(first)

@@ -22,6 +22,8 @@ SAVED = "snapshot/"
 """Starts the key of a saved snapshot."""
 MANUAL_EPOCHS = "manual-epochs"
 """The entry that is true if only clients close epochs."""
+WANTED_WORKERS = "wanted-workers"
+"""The entry in which a scaling controller says how many workers should run."""
 _PARTITIONS, _GROWING, _SCATTERED = "partitions", "growing", "scattered"
 
 

@@ -23,6 +23,12 @@ class Set(_Silent):
         shard.set(self.name, self.value)
 
 
+class SetNow(Set):
+    """Passes the commands that wait, for a setting that is to help with them."""
+
+    urgent = True
+
+
 class Checkpoint(_Silent):
     def at_shard(self, shard: Shard) -> None:
         shard.checkpoint()
@@ -76,5 +82,5 @@ class Rescale(_Silent):
 
 
 BUILT_IN: dict[str, type[Operation]] = {
-    f"cg.{each.__name__}": each for each in (Ping, Set, Checkpoint, Pause, Resume, Switch, Move, Rescale)
+    f"cg.{each.__name__}": each for each in (Ping, Set, SetNow, Checkpoint, Pause, Resume, Switch, Move, Rescale)
 }

@@ -6,6 +6,7 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from chronograph.engine.batch import Batch
 from chronograph.log.protocol import Log
+from chronograph.log.stored import WANTED_WORKERS, StoredGraph
 from chronograph.runtime.observing import Glance, Observer
 from chronograph.wire.records import Place
 from chronograph.wire.topics import Topics
@@ -25,6 +26,7 @@ _RESTORES = Histogram(
 _SHARDS = Gauge("chronograph_shards_owned", "Shards that run in this worker", _GRAPH)
 _CALLS = Gauge("chronograph_pending_calls", "Calls of I/O vertices that wait or run", _GRAPH)
 _REACHABLE = Gauge("chronograph_brokers_reachable", "1 if the brokers answered the last request for offsets", _GRAPH)
+_WANTED = Gauge("chronograph_wanted_workers", "How many workers the scaling controller wants", _GRAPH)
 _COMMAND_LAG = Gauge("chronograph_command_lag", "Offsets of commands not yet taken in", [*_GRAPH, "shard"])
 _INGRESS_LAG = Gauge("chronograph_ingress_lag", "Offsets not yet taken in", [*_GRAPH, "topic", "partition"])
 
@@ -33,6 +35,7 @@ class Metrics(Observer):
     def __init__(self, graph: str) -> None:
         self._graph = graph
         self._commands = Topics(graph).commands
+        self._stored: StoredGraph | None = None
         self._lagging: set[tuple[Gauge, tuple[object, ...]]] = set()
         for metric in (_STEPS, _DEAD_LETTERS, _REJOINS, _COMMITS, _BATCHES, _RESTORES, _SHARDS, _CALLS, _REACHABLE):
             metric.labels(graph)  # A series that starts at 0 shows its first rise.
@@ -63,6 +66,13 @@ class Metrics(Observer):
         finally:
             _REACHABLE.labels(self._graph).set(reachable)
             self._show(lags)
+        self._show_wanted(log)
+
+    def _show_wanted(self, log: Log) -> None:
+        """Every worker shows it, so the series outlives the one that decided."""
+        self._stored = self._stored or StoredGraph(log, self._graph)
+        if (wanted := self._stored.entries().get(WANTED_WORKERS)) is not None:
+            _WANTED.labels(self._graph).set(wanted)
 
     def _show(self, lags: Mapping[Place, int]) -> None:
         """A partition that went to another worker leaves no series here, or a sum would count it twice."""

@@ -119,12 +119,16 @@ class GraphService(mode.Service):
         try:
             if self._faust_lacks is not None and app.boot_strategy.enable_kafka:
                 raise self._faust_lacks
-            settings = credentials.from_faust(to_credentials(conf.broker_credentials or conf.ssl_context), self._kafka)
-            self._log = log = urls.open_log(brokers(app), self._definition.name, settings)
+            self._log = log = self.open_log()
         except ChronographError as error:
             self._fail(error)
         else:
             self.add_future(self._connect(log))
+
+    def open_log(self) -> Log:
+        conf = self._app.conf
+        settings = credentials.from_faust(to_credentials(conf.broker_credentials or conf.ssl_context), self._kafka)
+        return urls.open_log(brokers(self._app), self._definition.name, settings)
 
     async def _connect(self, log: Log) -> None:
         def start() -> Background:
@@ -224,6 +228,11 @@ def _on_daemon_thread(function: Callable[[], T]) -> asyncio.Future[T]:
 
 def _services(app: faust.App) -> list[GraphService]:
     return [child for child in app._children if isinstance(child, GraphService)]
+
+
+def open_log_of(app: faust.App, definition: Definition) -> Log:
+    """With the brokers and credentials that the app's worker would use."""
+    return next(service for service in _services(app) if service._definition.name == definition.name).open_log()
 
 
 def _phases(app: faust.App) -> dict[str, str]:

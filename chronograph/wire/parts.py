@@ -18,6 +18,11 @@ def split(topic: str, partition: int, value: bytes, key: bytes | None = None) ->
     ]
 
 
+def is_first(record: Record) -> bool:
+    """Whether a value starts with this record."""
+    return (header(record, PART) or b"1/")[:2] == b"1/"
+
+
 class Joiner:
     """Takes one partition's records in order, and returns each value as its last part arrives."""
 

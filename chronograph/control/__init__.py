@@ -1,0 +1,1 @@
+"""Controllers: feedback loops that watch a running graph and steer it, through an ordinary connection."""
