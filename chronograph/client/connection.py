@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from chronograph.client.branching import Branching
 from chronograph.client.calling import Calling
 from chronograph.client.controlling import Controlling
 from chronograph.client.loading import Loading
@@ -11,7 +12,7 @@ from chronograph.client.watching import Watching
 from chronograph.wire.letters import DeadLetter
 
 
-class Connection(Watching, Loading, Calling, Controlling):
+class Connection(Watching, Loading, Calling, Branching, Controlling):
     """A connection to one graph. Threads may share it. Use it in a `with` block, or call `close`."""
 
     def dead_letters(self, closed: bool = False) -> list[DeadLetter]:

@@ -1,7 +1,7 @@
-"""What changed between two snapshots.
+"""What differs between two snapshots: of one graph, or of graphs that were branched or replayed from one.
 
-Only the steps between the two can have changed anything. They name the vertices and edges to look at, and just those
-are rebuilt on either side.
+Only the steps since the two parted can have changed anything. They name the vertices and edges to look at, and just
+those are rebuilt on either side.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,10 +12,13 @@ import msgspec
 import pyarrow as pa
 
 from chronograph.history import views
+from chronograph.history.cut import padded
 from chronograph.history.display import Tabular, counted
 from chronograph.history.extent import Extent, TableName
+from chronograph.history.lineage import descent, lineage_of
 from chronograph.history.states import read_states
 from chronograph.model import values
+from chronograph.model.errors import InvalidValue
 from chronograph.model.times import to_datetime
 from chronograph.wire import patches
 
@@ -118,32 +121,65 @@ class Diff(Tabular):
 
     def __repr__(self) -> str:
         counts = f"{counted(len(self.vertices), 'vertex', 'vertices')} and {counted(len(self.edges), 'edge')}"
-        return f"<Diff from {self.before.at.isoformat()} to {self.after.at.isoformat()}: {counts}>"
+        sides = [side.at.isoformat() for side in (self.before, self.after)]
+        if (first := self.before.cache.graph).uuid != (second := self.after.cache.graph).uuid:
+            sides = [f"{first.name!r} at {sides[0]}", f"{second.name!r} at {sides[1]}"]
+        return f"<Diff from {sides[0]} to {sides[1]}: {counts}>"
 
     @cached_property
     def _stepped(self) -> pa.Table:
         return self._between("steps", "vertex")
 
     def _between(self, table: TableName, columns: str) -> pa.Table:
-        """Values from the rows that one snapshot has and the other lacks.
-
-        Cuts that were found in different ways can cross, each being ahead on some shard.
-        """
-        rows = [_beyond(self.after, self.before.steps, table, columns)]
-        if any(old > new for old, new in zip(self.before.steps, self.after.steps, strict=True)):
-            rows.append(_beyond(self.before, self.after.steps, table, columns))
-        return pa.concat_tables(rows)
+        """Values from the rows that one snapshot has and the other lacks."""
+        return pa.concat_tables(_beyond(*side, table, columns) for side in _parted(self.before, self.after))
 
 
-def _beyond(moment: "Moment", steps: Sequence[int], table: TableName, columns: str) -> pa.Table:
+def compare(one: "Moment", other: "Moment") -> Diff:
+    """From the earlier snapshot to the later or, across graphs, from the one that was made first."""
+    if descent(one.cache.graph)[0] != descent(other.cache.graph)[0]:
+        raise InvalidValue(
+            f"{one!r} and {other!r} belong to different graphs; diff takes two of one graph, or of its branches and "
+            "replays"
+        )
+
+    def order(moment: "Moment") -> tuple[Any, ...]:
+        lineage = lineage_of(moment.cache.graph)
+        return (len(lineage.ancestors), lineage.made) if lineage else (0,), sum(moment.steps), moment.at
+
+    return Diff(*sorted((one, other), key=order))
+
+
+def _parted(before: "Moment", after: "Moment") -> list[tuple["Moment", Sequence[int] | None]]:
+    """The snapshots that have steps of their own, and how many of each shard come before those. None if unknown."""
+    if before.cache.graph.uuid == after.cache.graph.uuid:
+        # Cuts that were found in different ways can cross, each being ahead on some shard.
+        return [(after, before.steps)] + [(before, after.steps)] * _exceeds(before.steps, after.steps)
+    lineage = lineage_of(after.cache.graph)
+    if lineage and lineage.ancestors[-1] == before.cache.graph.uuid and not _exceeds(lineage.steps, before.steps):
+        sides = (before, lineage.steps), (after, [0])
+        if not any(moment.cache.horizon and moment.cache.horizon.hides(steps) for moment, steps in sides):
+            return [*sides]
+    return [(before, None), (after, None)]
+
+
+def _exceeds(steps: Sequence[int], others: Sequence[int]) -> bool:
+    return any(own > other for own, other in zip(steps, padded(others, len(steps)), strict=False))
+
+
+def _beyond(moment: "Moment", steps: Sequence[int] | None, table: TableName, columns: str) -> pa.Table:
     """Distinct values in a snapshot's rows after so many steps of each shard. Earlier segments are not opened."""
 
     def read(extent: Extent) -> pa.Table:
+        cursor = moment.database.cursor()
+        if steps is None:
+            return cursor.sql(
+                f"select distinct {columns} from {views.attach_rows(cursor, extent, table)}"
+            ).to_arrow_table()
         later = [
             share._replace(segments=[segment for segment in share.segments if segment.manifest.last.steps > count])
-            for share, count in zip(extent.shares, steps, strict=True)
+            for share, count in zip(extent.shares, padded(steps, len(extent.shares)), strict=False)
         ]
-        cursor = moment.database.cursor()
         rows = views.attach_rows(cursor, Extent(later), table)
         return cursor.sql(f"select distinct {columns} from {rows} where not {views.within(steps)}").to_arrow_table()
 

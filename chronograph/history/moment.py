@@ -9,7 +9,7 @@ from chronograph.history.cache import Cache
 from chronograph.history.catalog import Catalog
 from chronograph.history.cut import Position
 from chronograph.history.database import Database
-from chronograph.history.diff import Diff
+from chronograph.history.diff import Diff, compare
 from chronograph.history.display import ROWS_SHOWN, counted, html_table, listed, optional
 from chronograph.history.states import read_states
 from chronograph.history.steps import History
@@ -69,10 +69,12 @@ class Moment:
         return [states.get(address) for address in addresses]
 
     def history(self, address: str) -> History:
-        """The vertex's steps in this snapshot."""
+        """The vertex's steps in this snapshot, from the horizon on."""
         check_address(address)
-        rows = self.cache.read(self.position, lambda extent: next(extent.steps_of([address])))
-        return History(address, rows, self.cache.graph.topics.commands)
+        topics = self.cache.graph.topics
+        return self.cache.read(
+            self.position, lambda extent: History(address, next(extent.steps_of([address])), topics, extent.horizon)
+        )
 
     def trace(self, address: str, version: int | None = None, *, limit: int | None = STEPS_MAX) -> Trace:
         """What led to one step, by default the vertex's latest, and what it led to.
@@ -90,14 +92,12 @@ class Moment:
         return folds.fold_commands(self, kind, f, initial)
 
     def diff(self, other: "Moment") -> Diff:
-        """What changed from the earlier of two snapshots to the later, whichever of them is asked."""
+        """What changed from the earlier of two snapshots to the later, or from a graph to its branch or replay."""
         if not isinstance(other, Moment):
             raise InvalidValue(
                 f"diff takes a snapshot, such as g.snapshot(name) or g.snapshot(at=time), not {type(other).__name__}"
             )
-        if other.cache.graph.uuid != self.cache.graph.uuid:
-            raise InvalidValue(f"{self!r} and {other!r} belong to different graphs; diff takes two of the same one")
-        return Diff(*sorted((self, other), key=lambda moment: (sum(moment.steps), moment.at)))
+        return compare(self, other)
 
     def sql(self, query: str, params: Sequence[Any] | Mapping[str, Any] | None = None) -> "duckdb.DuckDBPyRelation":
         """A DuckDB relation over `vertices`, `edges`, `events`, `edge_events`, `in_flight` and a view for each kind."""

@@ -9,7 +9,7 @@ _OFF = "effects are off in this graph, so the call was not made; branch or repla
 
 
 class Muted:
-    """Each call ends at once, having sent nothing. It fails only where a client waits, who must not take that as a reply."""
+    """Each call ends at once, having sent nothing. It fails only if a client waits, who would take that for a reply."""
 
     def __init__(self, wake: Callable[[], None]) -> None:
         self._wake = wake
