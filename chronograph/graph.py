@@ -83,6 +83,10 @@ class Graph(Reactive, Imperative, Controlled):
 
             period = duration_micros(self.snapshot_every)
             chores["save a periodic snapshot"] = Schedule(stored, period, self.snapshots_kept)
+        if self.keep is not None:
+            from chronograph.bases.retention import Retention
+
+            chores["prune old history"] = Retention(stored, duration_micros(self.keep), self.snapshots_kept is None)
         return chores
 
 

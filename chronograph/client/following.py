@@ -42,18 +42,27 @@ class Follower:
 
     def changes(self, block: StepBlock, after: int) -> list[Change]:
         """The block's wanted steps, but none of the shard's first `after`."""
+        found = self._changes(block, after)
+        if block.arrived or block.departed:  # A vertex may come back changed.
+            self._forget()
+        return found
+
+    def _forget(self) -> None:
+        self._states, self._behaviors, self._size = {}, {}, 0
+
+    def _changes(self, block: StepBlock, after: int) -> list[Change]:
         vertices, only = values.decode(block.vertex), self._only
         wanted = [step for step, each in enumerate(vertices) if only in (None, each) or only == kind_of(each)]
         if not wanted:
             return []
         if self._size * self._session.graph.partitions > _REMEMBERED_BYTES:
-            self._states, self._behaviors, self._size = {}, {}, 0
+            self._forget()
         steps, logged = feed.changes(block, lambda _: NO_COPY), split_lines(block.state)
         details = {change.step: change for change in block.read_changes()}
         first = {vertices[step]: step for step in reversed(wanted)}
-        unseen = [each for each, step in first.items() if steps[step].version > 1]
+        unseen = {each: steps[step].version for each, step in first.items() if steps[step].version > 1}
         lacking = [each for each in unseen if logged[first[each]] == NO_COPY and each not in self._states]
-        self._states |= self._recall(block, lacking)
+        self._states |= self._recall(block, {each: unseen[each] for each in lacking})
 
         found, skipped = [], after - (block.ledger.steps - len(steps))
         for step in wanted:
@@ -73,31 +82,36 @@ class Follower:
                 found.append(_change(steps[step], self._typed(address, state, block, unseen)))
         return found
 
-    def _typed(self, address: str, state: bytes, block: StepBlock, unseen: list[str]) -> Any:
+    def _typed(self, address: str, state: bytes, block: StepBlock, unseen: dict[str, int]) -> Any:
         """A vertex is taken to have its kind's behaviour, until its state does not fit that."""
         if self._definition is not None and state != _NOT_ALIVE:
             with suppress(msgspec.ValidationError):
                 return self._definition.find(self._behaviors.get(address) or kind_of(address)).decode_state(state)
             if address not in self._behaviors:
-                self._recall(block, [each for each in unseen if each not in self._behaviors])
+                self._recall(block, {each: unseen[each] for each in unseen.keys() - self._behaviors.keys()})
                 self._behaviors.setdefault(address, kind_of(address))
                 return self._typed(address, state, block, unseen)
         return values.decode(state)
 
-    def _recall(self, block: StepBlock, addresses: list[str]) -> dict[str, bytes]:
-        """Learn the behaviours that these vertices had just before the block, and return their states then."""
-        if not addresses:
+    def _recall(self, block: StepBlock, versions: dict[str, int]) -> dict[str, bytes]:
+        """Learn the behaviours that vertices had before their first versions in the block, and return their states."""
+        if not versions:
             return {}
-        from chronograph.history.states import telling  # DuckDB and Arrow are slow to import.
+        from chronograph.history.states import steps_before, telling  # DuckDB and Arrow are slow to import.
         from chronograph.history.timeline import COLUMNS, Timeline
 
-        floor = [0] * self._session.graph.partitions
-        floor[self._shard] = block.ledger.steps - block.count
+        # Steps on other shards are sure to be in a snapshot only if the block is, which follows from them.
+        begun = block.ledger.steps - block.count
+        floor = [0] * self._shard + [block.ledger.steps if self._session.graph.scattered else begun]
         moment = self._session.archive.snapshot(floor)
-        columns = ["step", "vertex", "copied", "behavior", *COLUMNS]
-        before = msgspec.structs.replace(moment.position, steps=tuple(floor))
+        counts = tuple(begun if shard == self._shard else count for shard, count in enumerate(moment.steps))
+        columns = ["step", "vertex", "version", "copied", "behavior", *COLUMNS]
+        found = moment.cache.read(
+            msgspec.structs.replace(moment.position, steps=counts),
+            lambda extent: [telling(steps_before(steps, versions)) for steps in extent.steps_of(versions, columns)],
+        )
         states = {}
-        for steps in moment.cache.read(before, lambda extent: list(map(telling, extent.steps_of(addresses, columns)))):
+        for steps in found:
             rows = zip(*(steps[name].to_pylist() for name in ("vertex", "behavior", *COLUMNS)), strict=True)
             for address, own in groupby(rows, itemgetter(0)):
                 _, behaviors, *timeline = zip(*own, strict=True)

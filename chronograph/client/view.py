@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Literal, overload
 
 from chronograph.client.computing import Computing
 from chronograph.client.exporting import Exporting
@@ -15,6 +15,8 @@ from chronograph.model.times import MICROS_MAX, Duration, Time, parse_duration, 
 
 if TYPE_CHECKING:
     import duckdb
+
+    from chronograph.ui.plot import Plot
 
 
 class View(Computing, Exporting):
@@ -50,6 +52,7 @@ class View(Computing, Exporting):
         stride = length if step is None else parse_duration(step)
         first = self._scope.selection.start if start is None else to_micros(start)
         times = self._scope.topology.times()
+        self._scope.require_links(first, "this series of windows")
         starts = (
             range(int(times[0]) if first is None else first, int(times[-1]) + 1, stride) if len(times) else range(0)
         )
@@ -62,6 +65,23 @@ class View(Computing, Exporting):
             if "/" in name:
                 raise InvalidValue(f"{name!r} is no kind; a kind is the part of an address before the first slash")
         return self._narrowed(self._scope.selection.subgraph(kinds, _names(label, "a label")))
+
+    def plot(
+        self,
+        address: str | Sequence[str] | None = None,
+        hops: int = 1,
+        *,
+        size: str | None = None,
+        limit: int = 40,
+        rank: Literal["strongest", "newest"] = "strongest",
+    ) -> "Plot":
+        """A picture, for a notebook, of the graph around some vertices: by default, around the best connected one.
+
+        Each brings up to `limit` neighbours. `size` names a numeric field of the states.
+        """
+        from chronograph.ui.plot import plot
+
+        return plot(self, address, hops, size, limit, rank)
 
     @property
     def start(self) -> datetime | None:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -12,40 +12,21 @@ from weakref import WeakSet
 from chronograph.client.change import Change
 from chronograph.client.past import Past
 from chronograph.client.session import Session
+from chronograph.client.tailing import Tailing
+from chronograph.log.protocol import Bounds
 from chronograph.model.addresses import check_address
 from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue
-from chronograph.wire.parts import PART, Joiner
-from chronograph.wire.records import Record, header, partition_of
-from chronograph.wire.steps import BlockStream, StepBlock
+from chronograph.wire.records import Place
 
 if TYPE_CHECKING:
+    from chronograph.client.following import Follower
     from chronograph.history.cut import Mark
     from chronograph.history.moment import Moment
 
 _WAIT_SECONDS = 0.05
-_RECORDS = 8
 _OPEN_TRANSACTION_SECONDS = 1.0
 """How long past its timeout a watch waits for blocks that are written, but not seen as committed."""
-
-
-class _JoinedLate(BlockStream):
-    """A stream whose first block may have any number."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._first: Joiner | None = Joiner()
-
-    def add(self, record: Record) -> StepBlock | None:
-        if self._first is None:
-            return super().add(record)
-        if not self._first.waiting and not (header(record, PART) or b"1/").startswith(b"1/"):
-            return None  # The rest of a block that was being written at the call.
-        if (data := self._first.add(record)) is None:
-            return None
-        block = StepBlock.decode(data)
-        self.blocks, self._first = block.ledger.blocks, None
-        return block.unpacked()
 
 
 class Watch(Iterator[Change]):
@@ -59,36 +40,29 @@ class Watch(Iterator[Change]):
         since: "Moment | None",
         timeout: float | None,
     ) -> None:
-        from chronograph.client.following import Follower  # numpy is slow to import.
-
         self.closed = False
         self.timeout = timeout
         self._session = session
-        graph = session.graph
-        self._log = graph.log
-        self._places = graph.places(graph.topics.events)
-        if only is not None and "/" in only:
-            self._places = [self._places[partition_of(check_address(only), graph.partitions)]]
-        self._followers = {shard: Follower(session, definition, shard, only) for _, shard in self._places}
-        self._after = since.steps if since else (0,) * graph.partitions
-        self._streams: dict[int, BlockStream]
-        if since is None:
-            self._streams = {shard: _JoinedLate() for shard in self._followers}
-            starts = {place: bounds.end for place, bounds in self._log.bounds(self._places).items()}
-        else:
-            marks = session.archive.snapshot(since.steps).cache.survey(since.offsets, self._last_wholly_before)
-            self._streams = {shard: BlockStream(mark.blocks) for shard, mark in enumerate(marks)}
-            starts = {place: marks[place[1]].offset for place in self._places}
-        self._records: deque[Record] = deque()
+        self._definition, self._only = definition, only
+        self._log = session.graph.log
+        self._followers: dict[int, Follower] = {}
+        self._after = dict(enumerate(since.steps if since else ()))
         self._changes: deque[Change] = deque()
         self._lock = threading.RLock()
-        self._reader = self._log.reader(starts)
+        key = check_address(only) if only is not None and "/" in only else None
+        marks = None
+        if since is not None:
+            cache = session.archive.snapshot(since.steps).cache
+            marks = cache.read(since.position, lambda _: cache.survey(since.offsets, self._starts))
+        self._blocks = Tailing(session.graph, key, marks)
 
-    def _last_wholly_before(self, shards: Sequence[Sequence["Mark"]]) -> list["Mark"]:
-        """A snapshot of a past moment may end inside a block."""
+    def _starts(self, shards: Sequence[Sequence["Mark"]]) -> list["Mark"]:
+        """A snapshot of a past moment may end inside a block. A shard's last step may come with a hand-over, or before
+        one, which the watch must meet."""
+        find = bisect_left if self._session.graph.scattered else bisect_right
         return [
-            marks[bisect_right(marks, steps, key=lambda mark: mark.steps) - 1]
-            for marks, steps in zip(shards, self._after, strict=True)
+            marks[max(0, find(marks, self._after.get(shard, 0), key=lambda mark: mark.steps) - 1)]
+            for shard, marks in enumerate(shards)
         ]
 
     def __next__(self) -> Change:
@@ -104,7 +78,8 @@ class Watch(Iterator[Change]):
             changes, self._changes = list(self._changes), deque()
             return changes
         deadline = float("inf") if timeout is None else time.monotonic() + timeout
-        ends, committed = None, False
+        ends: dict[Place, Bounds] = {}
+        committed = False
         while not self.closed:
             with self._lock:
                 if self.closed:
@@ -113,36 +88,43 @@ class Watch(Iterator[Change]):
                     return changes
                 if (late := time.monotonic() - deadline) < 0:
                     continue
-                if ends is None or (late > _OPEN_TRANSACTION_SECONDS and not committed):
-                    committed = ends is not None
-                    ends = self._log.bounds(self._places, committed=committed)
-                if not self._records and all(self._reader.position(place) >= ends[place].end for place in ends):
+                places = self._blocks.places
+                if len(ends) < len(places) or (late > _OPEN_TRANSACTION_SECONDS and not committed):
+                    committed = len(ends) == len(places)
+                    ends = self._log.bounds(places, committed=committed)
+                if self._blocks.has_reached(ends):
                     break
         return []
 
     def _read(self, seconds: float) -> list[Change]:
         """The changes of one more record."""
-        if not self._records:
+        if self._blocks.must_wait:
             if self._log.embedded:  # Or a loop that sends and watches would wait for its own buffer.
                 self._log.flush()
             if self._session.runner is not None:
                 self._session.waiter.served()
-            self._records += self._reader.take(_RECORDS, max(0.0, seconds))
-        if not self._records:
-            return []
-        shard = self._records[0].partition()
+            self._blocks.fetch(max(0.0, seconds))
         try:
-            block = self._streams[shard].add(self._records.popleft())
-            return self._followers[shard].changes(block, self._after[shard]) if block else []
+            if (taken := self._blocks.take()) is None:
+                return []
+            shard, block = taken
+            return self._follower(shard).changes(block, self._after.get(shard, 0))
         except BaseException:
             self.close()  # To go on would leave out this block.
             raise
+
+    def _follower(self, shard: int) -> "Follower":
+        from chronograph.client.following import Follower  # numpy is slow to import.
+
+        if shard not in self._followers:
+            self._followers[shard] = Follower(self._session, self._definition, shard, self._only)
+        return self._followers[shard]
 
     def close(self) -> None:
         was_closed, self.closed = self.closed, True
         with self._lock:
             if not was_closed:
-                self._reader.close()
+                self._blocks.close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,31 +1,36 @@
 """The copy of a graph's `events`: kept up with the log, shared through a folder, and mended when it is found damaged.
 
 The log is the truth and the folder is a hint. A chain of segments is believed once its last block is found in the log,
-byte for byte; a file is believed while it matches its checksum. All else is copied again.
+byte for byte; a file is believed while it matches its checksum. All else is copied again. Under a new
+horizon the copy starts afresh, from the base.
 """
 
 import hashlib
 import threading
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from typing import Final, TypeVar
+from typing import Any, Final, TypeVar
 
 import pyarrow as pa
 
-from chronograph.history import coding, threads
-from chronograph.history.cut import Mark, Position
+from chronograph.history import coding, cut, threads
+from chronograph.history.base import copy_base
+from chronograph.history.cut import Mark, Position, padded
 from chronograph.history.extent import Extent
 from chronograph.history.files import Damaged
-from chronograph.history.folder import Folder, location
+from chronograph.history.folder import Folder
 from chronograph.history.links import Links
+from chronograph.history.location import Location
 from chronograph.history.progress import Bar
 from chronograph.history.shard import SEGMENT_BYTES, ShardCopy
+from chronograph.log.horizon import Horizon, among
 from chronograph.log.protocol import Log
 from chronograph.log.reading import read, scan
 from chronograph.log.stored import StoredGraph
 from chronograph.model.errors import ChronographError, LogDamaged
 from chronograph.model.limits import MIB
+from chronograph.wire.records import Place
 
 T = TypeVar("T")
 
@@ -44,12 +49,44 @@ _LINKS_KEPT = 2
 class Cache:
     def __init__(self, graph: StoredGraph) -> None:
         self.graph = graph
-        self._folder = Folder(None if graph.log.address == ":memory:" else location(graph.uuid))
-        self._shards = [ShardCopy(shard, graph.partitions, self._folder) for shard in range(graph.partitions)]
-        self._places = graph.places(graph.topics.events)
         self._lock = threading.RLock()
         self._closed = False
+        self._start_from(None, [])
+        self.refresh()
+
+    def _start_from(self, horizon: Horizon | None, origins: Sequence[Mark]) -> None:
+        self.horizon = horizon
+        self._location = Location(self.graph, horizon)
+        self._location.purge()
+        self._folder = Folder(self._location.blocks, [mark.blocks for mark in origins])
+        self._base_folder = Folder(self._location.base)
+        self._shards = [ShardCopy(shard, origin, self._folder) for shard, origin in enumerate(origins)]
         self._links: dict[tuple[int, ...], Links] = {}
+
+    def refresh(self) -> dict[str, Any]:
+        """Learn of growth and of pruning. Returns the entries of `meta`."""
+        self.require_open()
+        entries = self.graph.entries()
+        with self._lock:
+            if (horizon := among(entries)) and horizon.number > (self.horizon.number if self.horizon else 0):
+                try:
+                    self._start_from(horizon, cut.origins(self.graph, horizon))
+                except LogDamaged:
+                    if among(self.graph.entries()) == horizon:
+                        raise
+                    return self.refresh()
+            added = range(len(self._shards), self.graph.partitions)
+            self._shards += [ShardCopy(shard, Mark.origin(0), self._folder) for shard in added]
+        return entries
+
+    @property
+    def shape(self) -> tuple[Horizon | None, int]:
+        """What `refresh` may change."""
+        return self.horizon, len(self._shards)
+
+    @property
+    def _places(self) -> list[Place]:
+        return [(self.graph.topics.events, shard) for shard in range(len(self._shards))]
 
     @property
     def log(self) -> Log:
@@ -63,8 +100,8 @@ class Cache:
             )
 
     def ends(self, *, committed: bool) -> list[int]:
-        bounds = self.log.bounds(self._places, committed=committed)
-        return [bounds[place].end for place in self._places]
+        bounds = self.log.bounds(places := self._places, committed=committed)
+        return [bounds[place].end for place in places]
 
     def survey(self, ends: Sequence[int], look: Callable[[Sequence[Sequence[Mark]]], T]) -> T:
         """Copy the log up to these committed ends, and look at each shard's marks."""
@@ -82,7 +119,7 @@ class Cache:
         def attempt() -> list[Mark]:
             with self._lock:
                 self._reach(position)
-                return [shard[blocks] for shard, blocks in zip(self._shards, position.blocks, strict=True)]
+                return [shard[blocks] for shard, blocks in self._with_shards(position.blocks)]
 
         return self._mending(attempt)
 
@@ -94,7 +131,11 @@ class Cache:
         """So many steps of a snapshot's blocks. Only for use inside `read`."""
         with self._lock:
             self._reach(position)
-            return Extent([shard.share(count) for shard, count in zip(self._shards, steps, strict=True)])
+            shares = [shard.share(count) for shard, count in self._with_shards(steps)]
+            return Extent(shares, self.graph.scattered, self.horizon, self.graph.name)
+
+    def _with_shards(self, counts: Sequence[int]) -> Iterator[tuple[ShardCopy, int]]:
+        return zip(self._shards, padded(counts, len(self._shards)), strict=False)
 
     def links(self, position: Position) -> Links:
         """A snapshot's link events as integers. Those of the last few snapshots stay in memory."""
@@ -109,8 +150,8 @@ class Cache:
     def close(self) -> None:
         """Leave the tails in the folder, for the next process. What is copied stays readable."""
         with self._lock:
-            for shard in self._shards:
-                if self._folder.path is not None and not self._closed and shard.tail_bytes:
+            for shard in () if self._closed or self._location.superseded else self._shards:
+                if self._folder.path is not None and shard.tail_bytes:
                     with suppress(Damaged, LogDamaged, OSError):
                         shard.seal(shard.build())
             self._closed = True
@@ -128,11 +169,16 @@ class Cache:
 
     def _mending(self, attempt: Callable[[], T]) -> T:
         for _ in range(_ATTEMPTS - 1):
+            horizon = self.horizon
             try:
                 return attempt()
             except Damaged:
                 with self._lock:
                     self._drop_damaged()
+            except LogDamaged:
+                self.refresh()
+                if self.horizon == horizon:  # Else a pruner overtook the read.
+                    raise
         return attempt()
 
     def _drop_damaged(self) -> None:
@@ -142,11 +188,19 @@ class Cache:
                 self._folder.discard(segment)
             if damaged:
                 shard.restart(shard.segments[: shard.segments.index(damaged[0])])
+            for segment in shard.base or ():
+                if not segment.is_intact():
+                    self._base_folder.discard(segment)
+                    shard.base = None
 
     def _reach(self, position: Position) -> None:
         def is_short() -> bool:
-            return any(shard.head.blocks < blocks for shard, blocks in zip(self._shards, position.blocks, strict=True))
+            return any(shard.head.blocks < blocks for shard, blocks in self._with_shards(position.blocks))
 
+        if len(position.steps) > len(self._shards):
+            self.refresh()
+        cut.require_kept(self.graph.name, self.horizon, position)
+        self._copy_bases()
         if is_short():
             self._catch_up(self.ends(committed=True))
             if is_short():
@@ -157,7 +211,8 @@ class Cache:
 
     def _catch_up(self, ends: Sequence[int]) -> None:
         # Another thread may have copied beyond these ends, and a snapshot must not be older than one taken before it.
-        ends = [max(end, shard.read_to) for end, shard in zip(ends, self._shards, strict=True)]
+        ends = [max(end, shard.read_to) for shard, end in self._with_shards(ends)]
+        self._copy_bases()
         self._adopt()
         try:
             self._copy(ends)
@@ -166,6 +221,20 @@ class Cache:
             for shard in self._shards:
                 shard.restart(shard.segments)
             raise
+
+    def _copy_bases(self) -> None:
+        if (horizon := self.horizon) is None:
+            return
+        lacking = [shard for shard in self._shards[: len(horizon.bases)] if shard.base is None]
+        chains = self._base_folder.chains() if lacking else {}
+        with closing(Bar(f"Copying the base of {self.graph.name}", len(lacking))) as bar:
+            for done, shard in enumerate(lacking):
+                chain = chains.get(shard.shard, [])
+                if not chain or chain[-1].manifest.last.offset != horizon.bases[shard.shard].end:
+                    self.require_open()
+                    chain = list(copy_base(self.graph, horizon, shard.shard, self._base_folder))
+                shard.base = chain
+                bar.show(done + 1)
 
     def _adopt(self) -> None:
         """Take over the folder's chains where they are not ours: they grew, were merged, or are gone."""

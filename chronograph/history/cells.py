@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from chronograph.history.display import Tabular, counted
 from chronograph.history.timeline import TableView, Timeline
+from chronograph.log.horizon import Horizon
 from chronograph.model.errors import InvalidValue, NotFound
 from chronograph.model.fields import Path, pick
 from chronograph.model.times import Time, to_datetime, to_micros
@@ -31,8 +32,12 @@ class Cell(Sequence[CellVersion], Tabular):
 
     columns = CellVersion._fields
 
-    def __init__(self, address: str, path: Path, steps: pa.Table, timeline: Timeline) -> None:
+    def __init__(
+        self, address: str, path: Path, steps: pa.Table, timeline: Timeline, graph: str, horizon: Horizon | None
+    ) -> None:
+        """With a horizon, the first of the steps is the vertex's base."""
         self.address, self._path, self._steps, self._timeline = address, path, steps, timeline
+        self._graph, self._horizon = graph, horizon
 
     def __len__(self) -> int:
         return len(self._changes)
@@ -60,15 +65,22 @@ class Cell(Sequence[CellVersion], Tabular):
             raise InvalidValue("give one of a version, time= (event time) and recorded_at=")
         if time is not None:
             count = bisect_right(self._by_time, (to_micros(time), len(self._steps)))
-            return self._value(self._by_time[count - 1][1]) if count else None
+            known = count and (not self._horizon or self._by_time[count - 1][0] >= self._horizon.forgotten.stepped)
+            return self._kept(self._by_time[count - 1][1] if known else -1)
         if recorded_at is not None:
-            return self._value(bisect_right(self._numbers["recorded_at"], to_micros(recorded_at)) - 1)
+            return self._kept(bisect_right(self._numbers["recorded_at"], to_micros(recorded_at)) - 1)
         if not isinstance(version, Integral):
             raise InvalidValue(f"a version is a whole number, not {version!r}; pass a time as time= or recorded_at=")
         versions = self._numbers["version"]
         if not 0 <= int(version) <= (last := versions[-1] if versions else 0):
             raise NotFound(f"{self.address!r} has no version {version}; it has taken {counted(last, 'step')}")
-        return self._value(bisect_right(versions, int(version)) - 1)
+        return self._kept(bisect_right(versions, int(version)) - 1)
+
+    def _kept(self, index: int) -> Any:
+        """Before its first row a vertex did not exist, unless that row is its base."""
+        if index < 0 and self._horizon is not None:
+            raise self._horizon.refusal(self._graph, f"that value depends on steps of {self.address!r} from")
+        return self._value(index)
 
     @cached_property
     def _numbers(self) -> dict[str, list[int]]:
@@ -77,8 +89,9 @@ class Cell(Sequence[CellVersion], Tabular):
     @cached_property
     def _changes(self) -> list[int]:
         """The index of each step that changed it. Values are read again when wanted, since they may be large."""
-        changes, old = [], None
-        for index in range(len(self._steps)):
+        first = int(self._horizon is not None)
+        changes, old = [], self._value(first - 1)
+        for index in range(first, len(self._steps)):
             new = self._value(index)
             if new != old or isinstance(new, bool) != isinstance(old, bool):
                 changes.append(index)

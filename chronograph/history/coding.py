@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from chronograph.history.extent import Extent
+from chronograph.history.extent import Extent, by_version
 from chronograph.history.links import NEVER, Codes, Flags, Links, Longs
+from chronograph.history.rows import BASE
 from chronograph.wire.arrays import mask, strings, to_numpy
 
 
@@ -36,7 +37,9 @@ class _Events(NamedTuple):
 
 
 def code(extent: Extent) -> Links:
-    rows = pa.concat_tables(extent.scan("edges", ["vertex", "target", "label", "version", "time", "count"]))
+    columns = ["vertex", "target", "label", "version", "time", "count", *(["step"] if extent.horizon else ())]
+    rows = pa.concat_tables(extent.scan("edges", columns))
+    rows = by_version(rows) if extent.scattered else rows
     born, mortal = _born(extent), _mortal(extent)
     ids, (source, target, lived, dying) = _coded(rows["vertex"], rows["target"], born, mortal["vertex"])
     labels, (label,) = _coded(rows["label"])
@@ -52,7 +55,15 @@ def code(extent: Extent) -> Links:
     tally = np.where((events.version[last] > removed_at[source]) & ~gone[target], events.tally[last], 0)
     listed = np.zeros(len(ids), np.bool_)
     listed[lived] = listed[target[tally > 0]] = True
-    by_event_time = (*_by_time(events), *_undone(events, lives), *_absences(lives))
+    until = _undone_at(events, lives)
+    undone = (until < NEVER) & (events.tally > 0)
+    based = np.flatnonzero((to_numpy(rows["step"]) == BASE) & (events.tally > 1) if extent.horizon else [])
+    by_event_time = (
+        *_by_time(events),
+        *(events.edge[undone], events.time[undone], until[undone]),
+        *(events.edge[based], events.tally[based] - 1, until[based]),
+        *_absences(lives),
+    )
     return Links(ids, listed & ~gone, labels, source, target, label, tally, *by_event_time)
 
 
@@ -128,7 +139,7 @@ def _next_stop(group: Codes, time: Longs, tie: NDArray[Any], stops: Flags) -> Lo
     return found
 
 
-def _undone(events: _Events, lives: _Lives) -> tuple[Codes, Longs, Longs]:
+def _undone_at(events: _Events, lives: _Lives) -> Longs:
     count, removed = len(events.edge), lives.removed
     until = _next_stop(events.edge, events.time, np.arange(count), events.tally == 0)
     if removed.any():
@@ -139,8 +150,7 @@ def _undone(events: _Events, lives: _Lives) -> tuple[Codes, Longs, Longs]:
             np.arange(count + removed.sum()) >= count,
         )
         until = np.minimum(until, by_removal[:count])
-    undone = (until < NEVER) & (events.tally > 0)
-    return events.edge[undone], events.time[undone], until[undone]
+    return until
 
 
 def _absences(lives: _Lives) -> tuple[Codes, Longs, Longs]:

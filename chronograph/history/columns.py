@@ -65,7 +65,7 @@ def texts(columns: Sequence[bytes], count: int) -> pa.Array:
         unquoted = pc.binary_slice(pieces.view(pa.binary()), 1, -1).view(TEXT)
         null = pc.equal(pieces, _JSON_NULL)
         return pc.if_else(null, NULL, unquoted) if null.true_count else unquoted
-    return _optional([text for column in columns for text in msgspec.json.decode(column)])
+    return optional([text for column in columns for text in msgspec.json.decode(column)])
 
 
 def changes(changes: Sequence[Change]) -> dict[str, pa.Array]:
@@ -73,22 +73,22 @@ def changes(changes: Sequence[Change]) -> dict[str, pa.Array]:
     events = [event for change in changes for event in change.tables]
     return {
         "op": texts([msgspec.json.encode([change.op for change in changes])], len(changes)),
-        "error": _optional([change.error for change in changes]),
-        "behavior": _optional([change.behavior for change in changes]),
-        "patch": _optional([str(change.patch, "utf-8") if change.patch else None for change in changes]),
+        "error": optional([change.error for change in changes]),
+        "behavior": optional([change.behavior for change in changes]),
+        "patch": optional([str(change.patch, "utf-8") if change.patch else None for change in changes]),
         "tables": _tables(changes, events) if events else pa.nulls(len(changes), CHANGE["tables"]),
     }
 
 
 def _tables(changes: Sequence[Change], events: Sequence[TableEvent]) -> pa.Array:
-    fields = [_optional([getattr(event, name) for event in events]) for name in ("op", "table", "key")]
+    fields = [optional([getattr(event, name) for event in events]) for name in ("op", "table", "key")]
     values = strings([bytes(event.value) for event in events])
     offsets = np.cumsum([0, *(len(change.tables) for change in changes)], dtype=np.int32)
     structs = pa.StructArray.from_arrays([*fields, values], fields=list(CHANGE["tables"].value_type))
     return pa.ListArray.from_arrays(from_numpy(offsets), structs, mask=mask(np.diff(offsets) == 0))
 
 
-def _optional(texts: list[str | None]) -> pa.Array:
+def optional(texts: list[str | None]) -> pa.Array:
     if texts.count(None) == len(texts):
         return pa.nulls(len(texts), TEXT)
     missing = mask(np.array([text is None for text in texts]))

@@ -1,4 +1,4 @@
-"""Where the shards' logs can be cut so that no effect lacks its cause. Pure functions of the blocks' counters.
+"""Where the shards' logs can be cut so that no effect lacks its cause. It goes by the blocks' counters alone.
 
 A commit is atomic but its visibility is not, so the ends of the partitions are no snapshot. A cut is consistent if
 
@@ -7,6 +7,8 @@ A commit is atomic but its visibility is not, so the ends of the partitions are 
 
 Both compare counters that only rise. So dropping a block never makes an earlier drop needless, and dropping until
 nothing is amiss finds the one greatest consistent cut.
+
+A graph can grow, so any list by shard may be short. What it lacks is 0.
 """
 
 from bisect import bisect_right
@@ -14,7 +16,10 @@ from collections.abc import Sequence
 
 import msgspec
 
-from chronograph.wire.steps import StepBlock
+from chronograph.log.horizon import Horizon, ledgers
+from chronograph.log.stored import StoredGraph
+from chronograph.model.times import to_datetime
+from chronograph.wire.steps import Ledger, StepBlock, widened
 
 
 class Mark(msgspec.Struct, array_like=True, gc=False):
@@ -44,6 +49,15 @@ class Mark(msgspec.Struct, array_like=True, gc=False):
         return cls(0, 0, 0, [0] * shards, [0] * shards, [0] * shards, [], 0, 0, 0, 0)
 
     @classmethod
+    def at_base(cls, ledger: Ledger, offset: int) -> "Mark":
+        """A shard at the horizon."""
+        counters = ledger.blocks, ledger.steps, ledger.clock, ledger.sent, ledger.handled
+        return cls(*counters, [], [], ledger.messages, offset, offset, 0)
+
+    def sent_to(self, shard: int) -> int:
+        return self.sent[shard] if shard < len(self.sent) else 0
+
+    @classmethod
     def alone(cls, block: StepBlock, start: int, offset: int) -> "Mark":
         """The mark of a block whose forerunners were not read. It lacks their `needs`, and a digest."""
         mark = cls.origin(len(block.ledger.sent)).after(block, start, offset, 0)
@@ -51,7 +65,7 @@ class Mark(msgspec.Struct, array_like=True, gc=False):
 
     def after(self, block: StepBlock, start: int, offset: int, digest: int) -> "Mark":
         """The mark of the next block."""
-        needs = self.needs.copy()
+        needs = widened(self.needs, len(block.ledger.sent))
         for shard, number in block.batch:
             needs[shard] = max(needs[shard], number)
         turns = [(turn.count, turn.clock) for turn in block.turns if turn.count]
@@ -84,6 +98,24 @@ class Position(msgspec.Struct, frozen=True):
     """In microseconds."""
 
 
+def padded(counts: Sequence[int], shards: int) -> tuple[int, ...]:
+    return tuple(widened(list(counts), shards))
+
+
+def require_kept(graph: str, horizon: Horizon | None, position: Position) -> None:
+    if horizon is not None and horizon.hides(position.steps):
+        raise horizon.refusal(graph, f"the snapshot at {to_datetime(position.at).isoformat()} lies")
+
+
+def origins(graph: StoredGraph, horizon: Horizon | None) -> list[Mark]:
+    """Each shard before the first block that the log still has."""
+    marks = [Mark.origin(0)] * graph.partitions
+    if horizon is not None:
+        for shard, ledger in ledgers(graph, horizon).items():
+            marks[shard] = Mark.at_base(ledger, horizon.offset(shard))
+    return marks
+
+
 def consistent(shards: Sequence[Sequence[Mark]]) -> list[Mark]:
     """Each shard's last mark in the greatest consistent cut. `shards[s][n]` is shard s after n blocks."""
     cut = [marks[len(marks) - 1] for marks in shards]
@@ -99,9 +131,10 @@ def consistent(shards: Sequence[Sequence[Mark]]) -> list[Mark]:
 
 def _is_ahead(shard: int, cut: Sequence[Mark]) -> bool:
     mark = cut[shard]
-    return any(
-        needed > other.blocks or handled > other.sent[shard]
-        for needed, handled, other in zip(mark.needs, mark.handled, cut, strict=True)
+    return (
+        any(needed > other.blocks for needed, other in zip(mark.needs, cut, strict=False))
+        or any(handled > other.sent_to(shard) for handled, other in zip(mark.handled, cut, strict=False))
+        or any(mark.needs[len(cut) :] + mark.handled[len(cut) :])
     )
 
 

@@ -18,7 +18,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-import platformdirs
 import pyarrow as pa
 
 from chronograph.history.files import HeldFile, fill
@@ -34,15 +33,14 @@ _read_manifest = msgspec.json.Decoder(Manifest).decode
 logger = logging.getLogger(__name__)
 
 
-def location(uuid: str) -> Path:
-    root = os.environ.get("CHRONOGRAPH_CACHE") or platformdirs.user_cache_dir("chronograph")
-    return Path(root).expanduser().absolute() / re.sub(r"[^\w-]", "_", uuid)
-
-
 class Folder:
-    def __init__(self, path: Path | None) -> None:
-        """With no path, segments are anonymous files that only this process sees."""
+    def __init__(self, path: Path | None, origins: Sequence[int] = ()) -> None:
+        """With no path, segments are anonymous files that only this process sees.
+
+        `origins` are the blocks after which the shards' chains start, where those are not 0.
+        """
         self.path = path
+        self._origins = dict(enumerate(origins))
         self._segments: dict[str, Segment] = {}
 
     def chains(self) -> dict[int, list[Segment]]:
@@ -52,7 +50,7 @@ class Folder:
         by_shard = defaultdict(list)
         for segment in self._segments.values():
             by_shard[segment.manifest.shard].append(segment)
-        return {shard: _best_chain(segments) for shard, segments in by_shard.items()}
+        return {shard: _best_chain(segments, self._origins.get(shard, 0)) for shard, segments in by_shard.items()}
 
     def add(self, manifest: Manifest, contents: Mapping[Role, pa.Buffer]) -> Segment:
         if self.path is not None:
@@ -183,9 +181,9 @@ def _place(path: Path, data: bytes | pa.Buffer) -> None:
         os.close(descriptor)
 
 
-def _best_chain(segments: Sequence[Segment]) -> list[Segment]:
+def _best_chain(segments: Sequence[Segment], origin: int) -> list[Segment]:
     """Every process must choose the same one, so ties go by name."""
-    reaching: dict[tuple[int, int], list[Segment]] = {(0, 0): []}
+    reaching: dict[tuple[int, int], list[Segment]] = {(origin, 0): []}
     for segment in sorted(segments, key=lambda segment: (segment.manifest.before.blocks, segment.name or "")):
         before, last = segment.manifest.before, segment.manifest.last
         chain = reaching.get((before.blocks, before.digest))

@@ -14,10 +14,11 @@ import pyarrow as pa
 from chronograph.history import files, views
 from chronograph.history.arrays import empty
 from chronograph.history.cache import Cache
-from chronograph.history.cut import Mark
+from chronograph.history.cut import Mark, padded
 from chronograph.history.database import Cursor, attach
 from chronograph.history.extent import Extent
 from chronograph.history.files import HeldFile
+from chronograph.history.rows import BASE
 from chronograph.log.reading import read
 from chronograph.model.errors import LogDamaged, Timeout
 from chronograph.model.limits import MIB
@@ -45,15 +46,18 @@ def spool(cache: Cache, cut: Sequence[Mark]) -> list[HeldFile]:
 def view(cursor: Cursor, spooled: Sequence[HeldFile], cut: Extent, steps: Sequence[int]) -> str:
     """The SQL of `in_flight`, for a snapshot that has so many `steps` of a whole-batch cut."""
     messages = attach(cursor, "log/messages", spooled, empty(_SCHEMA))
-    if list(steps) != cut.steps:
+    if sum(steps) != sum(cut.steps):
         rows, inside = views.attach_rows(cursor, cut, "steps", "log/cut"), views.within(steps)
+        sent = "sent.version = message.cause"
+        if cut.horizon is not None:
+            sent = f"({sent} or sent.step = {BASE} and sent.version > message.cause)"
         messages = f"""(
             from {messages}
             union all
             select sender, cause, vertex, command from {rows}
             where not {inside} and sender is not null and coalesce(op, '') not in {views.NOT_SENT}
         ) message
-        semi join (from {rows} where {inside}) sent on sent.vertex = message.sender and sent.version = message.cause
+        semi join (from {rows} where {inside}) sent on sent.vertex = message.sender and {sent}
         """
     return f"select sender, target, message::json as message from {messages}"
 
@@ -74,8 +78,8 @@ def _unhandled(cache: Cache, cut: Sequence[Mark]) -> Iterator[Sequence[Row]]:
     wanted = {
         (source, target): handled
         for target, mark in enumerate(cut)
-        for source, handled in enumerate(mark.handled)
-        if handled < cut[source].sent[target]
+        for source, handled in enumerate(padded(mark.handled, len(cut))[: len(cut)])
+        if handled < cut[source].sent_to(target)
     }
     topic = cache.graph.topics.messages
     starts = [mark.messages for mark in cut]

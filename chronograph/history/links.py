@@ -39,6 +39,11 @@ class Links(NamedTuple):
     undone_at: Longs
     """The link events that, by event time, an unlink or a removal of the source follows; and when the first does."""
 
+    based_edge: Codes
+    based_more: Longs
+    based_until: Longs
+    """A base's edge is one event above. These stand for so many more, until they are undone or `NEVER`."""
+
     gone_vertex: Codes
     gone_from: Longs
     gone_until: Longs

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from chronograph.history import views
 from chronograph.history.database import literal
 from chronograph.history.extent import Extent
+from chronograph.history.forgotten import require_answer
+from chronograph.history.rows import BASE
 from chronograph.history.selection import EVERYTHING, Names, Selection
 from chronograph.model.kinds import VIEW_NAMES
 
@@ -20,14 +22,15 @@ def names(selection: Selection) -> Sequence[str]:
 
 
 def view(name: str, extent: Extent, selection: Selection) -> str:
+    require_answer(extent, selection)
     if name == "vertices" and selection.by_time:
         return _ends(_links(extent, selection))
     if name == "vertices":
         return f"from ({views.vertices(extent)}) where {_among('kind', selection.kinds)}"
     if name == "events":
-        return f"from ({views.EVENTS}) where {_of_kind('vertex', selection)}"
+        return f"from ({views.events(extent)}) where {_of_kind('vertex', selection)}"
     if name == "edge_events":
-        return f"from ({views.EDGE_EVENTS}) where {_in_subgraph('source', selection)} and {_in_span(selection)}"
+        return f"from ({views.edge_events(extent)}) where {_in_subgraph('source', selection)} and {_in_span(selection)}"
     if selection.by_time:
         return _edges(_links(extent, selection))
     return f"from ({views.edges(extent)}) where {_in_subgraph('source', selection)}"
@@ -57,10 +60,11 @@ def _in_span(selection: Selection) -> str:
 
 
 def _links(extent: Extent, selection: Selection) -> str:
-    """The link events that a selection by time keeps."""
+    """The link events that a selection by time keeps. An edge of a base weighs as much as all its links."""
+    weight = f"case step when {BASE} then count else 1 end" if extent.horizon else "1"
     links = f"""
         select link.* from (
-            select vertex, target, label, time, props, {_RANK} as rank from {views.EDGES}
+            select vertex, target, label, time, props, {weight} as weight, {_RANK} as rank from {views.EDGES}
             where count > 0 and {_in_span(selection)} and {_in_subgraph("vertex", selection)}
         ) link
     """
@@ -94,7 +98,7 @@ def _edges(links: str) -> str:
     return f"""
         select vertex as source, target, label, coalesce(props, '{{}}')::json as props, count, time
         from (
-            select vertex, target, label, count(*) as count, max(time) as time, max(rank) as rank
+            select vertex, target, label, sum(weight)::bigint as count, max(time) as time, max(rank) as rank
             from ({links}) group by all
         )
         left join (select vertex, {_RANK} as rank, props from {views.EDGES} where props != '{{}}') using (vertex, rank)

@@ -9,7 +9,9 @@ import time
 from contextlib import suppress
 
 from chronograph.history import saved
-from chronograph.history.tail import Tail
+from chronograph.history.tail import Tail, both_ends
+from chronograph.log import horizon
+from chronograph.log.horizon import BeforeHorizon
 from chronograph.log.stored import StoredGraph
 from chronograph.model.times import to_datetime
 
@@ -43,11 +45,12 @@ class Schedule:
         if earlier:
             self._steps = max(self._steps, earlier[-1].steps)
         if not earlier or earlier[-1].at < to_datetime(due):
-            position = self._look().position(due)
-            if sum(position.steps) > self._steps:
-                with suppress(saved.NameTaken):
-                    saved.save(graph, self._name(due), position, periodic=True)
-                self._steps = sum(position.steps)
+            with suppress(BeforeHorizon):
+                position = self._look().position(due)
+                if sum(position.steps) > self._steps:
+                    with suppress(saved.NameTaken):
+                        saved.save(graph, self._name(due), position, periodic=True)
+                    self._steps = sum(position.steps)
         if self._kept is not None:
             saved.delete(graph, [old.name for old in self._periodic()[: -self._kept]])
 
@@ -56,15 +59,10 @@ class Schedule:
 
     def _look(self) -> Tail:
         """An idle graph's blocks are not read again."""
-        committed, ends = self._ends(committed=True), self._ends(committed=False)
-        if self._tail is None or self._tail.ends != ends:
+        committed, ends = both_ends(self._graph)
+        if self._tail is None or (self._tail.ends, self._tail.horizon) != (ends, horizon.current(self._graph)):
             self._tail = Tail(self._graph, committed, ends)
         return self._tail
-
-    def _ends(self, *, committed: bool) -> list[int]:
-        places = self._graph.places(self._graph.topics.events)
-        bounds = self._graph.log.bounds(places, committed=committed)
-        return [bounds[place].end for place in places]
 
     def _name(self, due: int) -> str:
         digits = "microseconds" if self._period % 1000 else "milliseconds" if self._period % 10**6 else "seconds"

@@ -19,6 +19,9 @@ from chronograph.wire.arrays import from_numpy, mask, strings, to_numpy
 from chronograph.wire.links import read_links
 from chronograph.wire.steps import NO_COPY, REMOVED, StepBlock, Turn
 
+BASE: Final = -1
+"""The step of the rows that stand for all before the horizon."""
+
 _LONG, _TIME = pa.int64(), pa.timestamp("us", "UTC")
 _STEP = {
     "shard": pa.int16(),
@@ -64,6 +67,8 @@ class Summary(msgspec.Struct, frozen=True):
     """For each kind, the first step that left one of its vertices alive."""
     used: list[str] = []
     """Which of `patch`, `tables` and `removed` any step has. Most graphs need no SQL for some of them."""
+    linked: int | None = None
+    """In a base, whose rows are never merged with others: the latest time of an edge."""
 
     def __add__(self, later: "Summary") -> "Summary":
         return Summary(later.kinds | self.kinds, sorted({*self.used, *later.used}))
@@ -94,11 +99,11 @@ def from_blocks(blocks: Sequence[StepBlock], shard: int, first: int) -> Rows:
         for run in (blocks[start:end] for start, end in pairwise(bounds)):
             for links, turn in zip(run[0].links, run[0].turns, strict=False):
                 arrays = _completed(packed.columns(read_links(links)), [turn], shard, first)
-                parts.append((_table(arrays, STEPS), _table(arrays, EDGES)))
+                parts.append((table(arrays, STEPS), table(arrays, EDGES)))
                 first += turn.count
             parts.append(_plain(run, shard, first))
             first += len(parts[-1][0])
-        return concatenate([Rows(steps, edges, _summarize(steps)) for steps, edges in parts])
+        return concatenate([Rows(steps, edges, summarize(steps)) for steps, edges in parts])
     except (pa.ArrowInvalid, pa.ArrowIndexError, IndexError, msgspec.DecodeError) as error:
         raise LogDamaged(
             f"one of the blocks {blocks[0].ledger.blocks} to {blocks[-1].ledger.blocks} of shard {shard} cannot be "
@@ -121,7 +126,7 @@ def _plain(blocks: Sequence[StepBlock], shard: int, first: int) -> tuple[pa.Tabl
     arrays |= {name: columns.lines(_column(blocks, name)) for name in ("command", "state")}
     arrays |= _senders(arrays["sender"])
     arrays = _completed(arrays | _changes(blocks, starts), turns[len(blocks[0].links) :], shard, first)
-    steps = _table(arrays, STEPS)
+    steps = table(arrays, STEPS)
     return steps, _edges(blocks, starts, steps)
 
 
@@ -186,14 +191,14 @@ def _edges(blocks: Sequence[StepBlock], starts: NDArray[np.int64], steps: pa.Tab
         "latest": columns.integers(_column(blocks, "edge_time")),
         "props": columns.lines(_column(blocks, "edge_props")),
     }
-    return _table(arrays, EDGES)
+    return table(arrays, EDGES)
 
 
-def _table(arrays: dict[str, pa.Array], schema: pa.Schema) -> pa.Table:
+def table(arrays: dict[str, pa.Array], schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays([arrays[field.name].cast(field.type) for field in schema], schema=schema)
 
 
-def _summarize(steps: pa.Table) -> Summary:
+def summarize(steps: pa.Table) -> Summary:
     used = [name for name in ("patch", "tables") if steps[name].null_count < len(steps)]
     if pc.any(steps["removed"]).as_py():
         used.append("removed")

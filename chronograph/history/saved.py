@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import msgspec
 
-from chronograph.history.cut import Position
+from chronograph.history.cut import Position, require_kept
 from chronograph.history.display import Tabular, counted, listed
+from chronograph.log.horizon import among
 from chronograph.log.stored import SAVED, StoredGraph
 from chronograph.model.addresses import check_text
 from chronograph.model.errors import InvalidValue, NotFound
@@ -55,14 +57,26 @@ class NameTaken(InvalidValue):
 def save(graph: StoredGraph, name: str, position: Position, periodic: bool = False) -> None:
     """Raises if the name means other steps. The log decides between racing savers: its first record counts."""
     key = _key(name)
-    if key not in graph.entries():
+    if key not in (entries := graph.entries()):
+        require_kept(graph.name, among(entries), position)
         graph.put(key, msgspec.structs.asdict(position) | {"periodic": periodic})
-    entry = graph.entries().get(key)
-    if entry is not None and tuple(entry["steps"]) != position.steps:
+    entry = (entries := graph.entries()).get(key)
+    if entry is not None and any(
+        one != other for one, other in zip_longest(entry["steps"], position.steps, fillvalue=0)
+    ):
         raise NameTaken(
             f"{name!r} already names the snapshot of {graph.name!r} at {to_datetime(entry['at']).isoformat()}; "
             "choose another name, or delete that one first"
         )
+    if (horizon := among(entries)) is not None and horizon.hides(position.steps):  # A pruner was just ahead.
+        graph.delete([key])
+        require_kept(graph.name, horizon, position)
+
+
+def positions(graph: StoredGraph) -> dict[str, tuple[Position, bool]]:
+    """Each saved snapshot and whether it is periodic, the oldest first."""
+    by_age = sorted(_entries(graph).items(), key=lambda item: item[1]["at"])
+    return {name: (msgspec.convert(entry, Position), entry.get("periodic", False)) for name, entry in by_age}
 
 
 def find(graph: StoredGraph, name: str) -> Position:

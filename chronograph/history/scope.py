@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chronograph.history import forgotten
 from chronograph.history.display import listed
 from chronograph.history.moment import Moment
 from chronograph.history.selection import EVERYTHING, Selection
@@ -29,7 +30,17 @@ class Scope:
 
     @cached_property
     def topology(self) -> Topology:
-        return Topology(self.moment.cache.links(self.moment.position), self.selection)
+        cache, position = self.moment.cache, self.moment.position
+        links = cache.links(position)
+        if cache.horizon is not None:
+            cache.read(position, lambda extent: forgotten.require_answer(extent, self.selection))
+        return Topology(links, self.selection)
+
+    def require_links(self, start: int | None, what: str) -> None:
+        """Raise if some of the view's link events from that event time on were pruned."""
+        start = max((time for time in (start, self.selection.start) if time is not None), default=None)
+        if self.moment.cache.horizon is not None:
+            self.moment.cache.read(self.moment.position, lambda extent: forgotten.require_links(extent, start, what))
 
     def sql(self, query: str, params: Params = None) -> "duckdb.DuckDBPyRelation":
         import duckdb
@@ -56,8 +67,11 @@ class Scope:
         weights = self.topology.counts().astype(np.float64) if weight == "count" else self._property(weight)
         return arrays._replace(weight=weights)
 
-    def contacts(self) -> Contacts:
-        return self.topology.contacts()
+    def contacts(self, start: int | None = None) -> Contacts:
+        """Those from `start` on are all there."""
+        contacts = self.topology.contacts()
+        self.require_links(start, "following links in time")
+        return contacts
 
     def _property(self, name: str) -> NDArray[np.float64]:
         check_text(name, "weight")

@@ -1,4 +1,4 @@
-"""The copy of one shard's log: a chain of segments, then a tail in memory."""
+"""The copy of one shard's log: its base if it has one, a chain of segments, then a tail in memory."""
 
 import zlib
 from bisect import bisect_left
@@ -38,11 +38,13 @@ class Sealed(NamedTuple):
 
 
 class ShardCopy(Sequence[Mark]):
-    """As a sequence, item n is the shard after n blocks."""
+    """As a sequence, item n is the shard after n blocks, or at the horizon if that is later."""
 
-    def __init__(self, shard: int, shards: int, folder: Folder) -> None:
+    def __init__(self, shard: int, origin: Mark, folder: Folder) -> None:
         self.shard = shard
-        self._origin = Mark.origin(shards)
+        self.base: list[Segment] | None = None
+        """None until it is copied."""
+        self._origin = origin
         self._folder = folder
         self.restart([])
 
@@ -69,7 +71,7 @@ class ShardCopy(Sequence[Mark]):
         sealed = self._marks[0].blocks
         if blocks >= sealed:
             return self._marks[blocks - sealed]
-        if blocks == 0:
+        if blocks <= self._origin.blocks:
             return self._origin
         index = bisect_left(self.segments, blocks, key=lambda segment: segment.manifest.last.blocks)
         return self.segments[index].mark(blocks)
@@ -141,7 +143,8 @@ class ShardCopy(Sequence[Mark]):
             tail.edges.slice(0, int(np.searchsorted(to_numpy(tail.edges["step"]), steps))),
             tail.summary,
         )
-        return Share(steps, [segment for segment in self.segments if segment.manifest.before.steps < steps], tail)
+        begun = [segment for segment in self.segments if segment.manifest.before.steps < steps]
+        return Share(steps, [*(self.base or ()), *begun], tail)
 
     def _parse(self) -> Rows:
         """Turn the blocks that wait into rows, and return those."""

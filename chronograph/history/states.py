@@ -1,12 +1,13 @@
 """The states that some vertices have at the end of an extent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import Raw
 
 from chronograph.history.extent import Extent
@@ -14,7 +15,7 @@ from chronograph.history.present import is_typed, present
 from chronograph.history.timeline import COLUMNS, Timeline
 from chronograph.model.addresses import kind_of
 from chronograph.model.definition import Definition
-from chronograph.wire.arrays import mask, to_numpy
+from chronograph.wire.arrays import mask, strings, to_numpy
 from chronograph.wire.replies import Live
 
 
@@ -32,6 +33,13 @@ def read_states(extent: Extent, addresses: Iterable[str], definition: Definition
                 tables = {} if is_typed(definition, behavior) else timeline.tables(last)
                 states[address] = present(definition, Live(behavior, Raw(state), tables))
     return states
+
+
+def steps_before(steps: pa.Table, versions: Mapping[str, int]) -> pa.Table:
+    """Those below a version for each of their vertices."""
+    places = pc.index_in(steps["vertex"], value_set=strings([address.encode() for address in versions]))
+    limits = np.fromiter(versions.values(), np.int64)[to_numpy(places)]
+    return steps.filter(mask(to_numpy(steps["version"]) < limits))
 
 
 def telling(steps: pa.Table) -> pa.Table:

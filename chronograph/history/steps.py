@@ -11,11 +11,14 @@ import pyarrow as pa
 
 from chronograph.history.cells import Cell
 from chronograph.history.display import Tabular, counted
+from chronograph.history.rows import BASE
 from chronograph.history.timeline import COLUMNS, Timeline
+from chronograph.log.horizon import Horizon
 from chronograph.model import values
 from chronograph.model.fields import field_path
 from chronograph.model.times import to_datetime
 from chronograph.wire.messages import read_input_name
+from chronograph.wire.topics import Topics
 
 T = TypeVar("T")
 
@@ -69,14 +72,19 @@ class Step:
 
 
 class History(Sequence[Step], Tabular):
-    """A vertex's steps in order, the failed ones too."""
+    """A vertex's steps in order, the failed ones too. Where history was pruned, it starts at the horizon."""
 
     columns = ("version", "recorded_at", "time", "sender", "op", "command", "patch", "error")
 
-    def __init__(self, address: str, rows: pa.Table, commands_topic: str) -> None:
+    def __init__(self, address: str, rows: pa.Table, topics: Topics, horizon: Horizon | None = None) -> None:
         self.address = address
-        self._rows = rows
-        self._commands_topic = commands_topic
+        self._all = rows
+        self._first = int(len(rows) > 0 and rows["step"][0].as_py() == BASE)
+        """Where the steps start among the rows, and in the timeline."""
+        self._rows = rows.slice(self._first)
+        self._topics, self._horizon = topics, horizon
+        self.pruned: int = rows["version"][0].as_py() if self._first else 0
+        """How many of its steps lie before the horizon. The first one here has the next version."""
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -89,7 +97,7 @@ class History(Sequence[Step], Tabular):
         try:
             chosen = range(len(self))[index]
         except IndexError:
-            raise IndexError(f"{self.address} has taken {len(self):,} steps, so none has the index {index}") from None
+            raise IndexError(f"{self.address} has taken {self._count()}, so none has the index {index}") from None
         if isinstance(chosen, int):
             return next(self._steps(chosen, 1))
         return list(self._steps(chosen.start, len(chosen))) if chosen.step == 1 else [self[one] for one in chosen]
@@ -103,14 +111,18 @@ class History(Sequence[Step], Tabular):
             yield from reversed(list(self._steps(start, _SLICE_STEPS)))
 
     def __repr__(self) -> str:
-        return f"<History of {self.address!r}: {counted(len(self), 'step')}>"
+        return f"<History of {self.address!r}: {self._count()}>"
+
+    def _count(self) -> str:
+        return counted(len(self), "step") + (f" after {self.pruned:,} before the horizon" if self.pruned else "")
 
     def rows(self) -> Iterator[tuple[Any, ...]]:
         return map(attrgetter(*self.columns), self)
 
     def cell(self, field: str | Sequence[str]) -> Cell:
         """All the versions of one field, which may be nested like "address.city", or lie in a table."""
-        return Cell(self.address, field_path(field), self._rows, self._timeline)
+        horizon = self._horizon if self._first else None
+        return Cell(self.address, field_path(field), self._all, self._timeline, self._topics.graph, horizon)
 
     def fold_events(self, f: Callable[[Any, Any, T], T], initial: T) -> T:
         """Call `f(old, new, acc)` for each step that succeeded, with the states before and after it.
@@ -118,7 +130,7 @@ class History(Sequence[Step], Tabular):
         A state is None where the vertex is not alive. A large table in it is a read-only mapping, not a dict, so that
         a step costs what it changed.
         """
-        return fold_documents(self._timeline, self._rows["error"].to_pylist(), f, initial)
+        return fold_documents(self._timeline, self._rows["error"].to_pylist(), f, initial, self._first)
 
     def fold_commands(self, f: Callable[[Any, T], T], initial: T) -> T:
         """Call `f(command, acc)` for each step that succeeded, with its message as plain JSON."""
@@ -127,7 +139,7 @@ class History(Sequence[Step], Tabular):
 
     @cached_property
     def _timeline(self) -> Timeline:
-        return Timeline(*(self._rows[name].to_pylist() for name in COLUMNS))
+        return Timeline(*(self._all[name].to_pylist() for name in COLUMNS))
 
     def _steps(self, start: int, count: int) -> Iterator[Step]:
         rows = self._rows.slice(start, count)
@@ -136,9 +148,9 @@ class History(Sequence[Step], Tabular):
             rows[name].to_pylist()
             for name in ("version", "sender", "cause", "source", "input", "op", "command", "error")
         )
-        for index, row in enumerate(zip(*times, *others, strict=True), start):
+        for index, row in enumerate(zip(*times, *others, strict=True), self._first + start):
             recorded_at, time, version, sender, cause, source, input, op, command, error = row
-            origin = origin_of(self._commands_topic, source, input, cause) if sender is None else None
+            origin = origin_of(self._topics.commands, source, input, cause) if sender is None else None
             message = values.decode(command.encode())
             yield Step(
                 version,

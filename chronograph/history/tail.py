@@ -9,10 +9,12 @@ from typing import Any
 
 from chronograph.history import cut
 from chronograph.history.cut import Mark, Position
+from chronograph.log import horizon
 from chronograph.log.reading import read
 from chronograph.log.stored import StoredGraph
-from chronograph.wire.parts import PART, Joiner
-from chronograph.wire.records import Record, header
+from chronograph.model.times import to_datetime
+from chronograph.wire.parts import Joiner, is_first
+from chronograph.wire.records import Record
 from chronograph.wire.steps import BlockStream, StepBlock
 
 
@@ -26,9 +28,11 @@ class Tail:
         amiss. Reading them waits for the open transactions.
         """
         self.ends = ends
+        self.horizon = horizon.current(graph)
         self._graph = graph
-        last = _last_marks(graph, dict(enumerate(committed)))
-        recent = [_Recent(last[shard]) for shard in range(graph.partitions)]
+        self._origins = cut.origins(graph, self.horizon)
+        last = self._last_marks(dict(enumerate(committed)))
+        recent = [_Recent(last[shard]) for shard in range(len(committed))]
         ranges = {(graph.topics.events, shard): (last[shard].offset, end) for shard, end in enumerate(ends)}
         for record in read(graph.log, ranges):
             recent[record.partition()].add(record)
@@ -36,6 +40,8 @@ class Tail:
 
     def position(self, micros: int) -> Position:
         """The steps that were recorded by that microsecond."""
+        if self.horizon is not None and micros < self.horizon.at:
+            raise self.horizon.refusal(self._graph.name, f"{to_datetime(micros).isoformat()} lies")
         shares = [(mark.steps, mark.offset) for mark in self._base]
         for shard, (before, straddling) in self._straddling(cut.last_clock(micros)).items():
             shares[shard] = cut.inside(before, straddling, micros)
@@ -48,20 +54,45 @@ class Tail:
         They are mostly near the end, so the search gallops back from there, and then halves what is left.
         """
         high = {shard: mark for shard, mark in enumerate(self._base) if mark.clock > clock}
-        low = dict.fromkeys(high, Mark.origin(len(self._base)))
-        searched, reach = dict.fromkeys(high, 0), 0
+        low = {shard: self._origins[shard] for shard in high}
+        searched, reach = {shard: mark.offset for shard, mark in low.items()}, 0
         while probes := {
             shard: max(mark.start - reach, (searched[shard] + mark.start + 1) // 2)
             for shard, mark in high.items()
             if mark.blocks > low[shard].blocks + 1 and searched[shard] < mark.start
         }:
-            for shard, mark in _last_marks(self._graph, probes).items():
+            for shard, mark in self._last_marks(probes).items():
                 if mark.clock > clock:
                     high[shard] = mark
                 else:
                     low[shard], searched[shard] = mark, probes[shard]
             reach = 4 * reach + 2
         return {shard: (low[shard], high[shard]) for shard in high}
+
+    def _last_marks(self, ends: Mapping[int, int]) -> dict[int, Mark]:
+        """Each of these shards as of the last whole block below an offset."""
+        graph, origins = self._graph, self._origins
+        marks = {shard: origins[shard] for shard in ends}
+        width = 2  # A block, and the marker of its commit.
+        while ends:
+            ranges = {
+                (graph.topics.events, shard): (max(origins[shard].offset, end - width), end)
+                for shard, end in ends.items()
+            }
+            begun: dict[int, tuple[int, Joiner]] = {}
+            for record in read(graph.log, ranges):
+                shard = record.partition()
+                if is_first(record):
+                    begun[shard] = record.offset(), Joiner()
+                if shard in begun and (data := begun[shard][1].add(record)) is not None:
+                    marks[shard] = Mark.alone(StepBlock.decode(data), begun[shard][0], record.offset() + 1)
+            ends = {
+                shard: end
+                for shard, end in ends.items()
+                if marks[shard] is origins[shard] and end - width > origins[shard].offset
+            }
+            width *= 4
+        return marks
 
 
 class _Recent(Sequence[Mark]):
@@ -83,19 +114,11 @@ class _Recent(Sequence[Mark]):
         return self._marks[blocks]
 
 
-def _last_marks(graph: StoredGraph, ends: Mapping[int, int]) -> dict[int, Mark]:
-    """Each of these shards as of the last whole block below an offset."""
-    marks = dict.fromkeys(ends, Mark.origin(graph.partitions))
-    width = 2  # A block, and the marker of its commit.
-    while ends:
-        ranges = {(graph.topics.events, shard): (max(0, end - width), end) for shard, end in ends.items()}
-        begun: dict[int, tuple[int, Joiner]] = {}
-        for record in read(graph.log, ranges):
-            shard = record.partition()
-            if (header(record, PART) or b"1/").startswith(b"1/"):
-                begun[shard] = record.offset(), Joiner()
-            if shard in begun and (data := begun[shard][1].add(record)) is not None:
-                marks[shard] = Mark.alone(StepBlock.decode(data), begun[shard][0], record.offset() + 1)
-        ends = {shard: end for shard, end in ends.items() if not marks[shard].blocks and end > width}
-        width *= 4
-    return marks
+def both_ends(graph: StoredGraph) -> tuple[list[int], list[int]]:
+    """What a `Tail` takes."""
+    places = graph.places(graph.topics.events)
+    committed, written = graph.log.bounds(places, committed=True), graph.log.bounds(places)
+    graph.entries()
+    if graph.partitions > len(places):  # Those blocks may need some of the new shards'.
+        return both_ends(graph)
+    return [committed[place].end for place in places], [written[place].end for place in places]

@@ -92,6 +92,9 @@ class Topology:
         """For every edge, how many of its links the selection's times keep."""
         links, at = self._links, self._selection.alive_at
         tally = np.bincount(links.edge[self._span], minlength=len(links.source))
+        if self._selection.start is None:
+            standing = slice(None) if at is None else links.based_until > at
+            tally[links.based_edge[standing]] += links.based_more[standing]
         if at is not None:
             start, end = self._selection.span
             undone = (links.undone_at <= at) & (links.undone_time >= start) & (links.undone_time < end)

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, Final
 
 from chronograph.history.display import Tabular, as_json, clipped, counted, html_table, printable
+from chronograph.log.horizon import BeforeHorizon
 
 if TYPE_CHECKING:
     from chronograph.history.steps import History, Origin
@@ -53,7 +54,8 @@ class Traced:
     def _recorded(self, name: str) -> Any:
         if self._history is None or self.version is None:
             return None
-        return getattr(self._history(self.vertex)[self.version - 1], name)
+        history = self._history(self.vertex)
+        return getattr(history[self.version - history.pruned - 1], name)
 
     def __str__(self) -> str:
         parts = [
@@ -73,13 +75,22 @@ class Trace(Tabular):
     """`print` draws it as a tree."""
 
     step: Traced
-    causes: list[Traced]
-    """From the step that sent this one's message back to the step that handled the outside command."""
+    known_causes: list[Traced]
+    """`causes`, as far back as the horizon."""
     more_causes: bool
     more_effects: bool
     """Whether the limit left some out."""
+    pruned: BeforeHorizon | None = None
+    """Set if the chain of causes goes on before the horizon."""
 
     columns = ("depth", "vertex", "version", "recorded_at", "sender", "sender_version", "op", "command", "error")
+
+    @property
+    def causes(self) -> list[Traced]:
+        """From the step that sent this one's message back to the step that handled the outside command."""
+        if self.pruned is not None:
+            raise self.pruned
+        return self.known_causes
 
     @property
     def effects(self) -> list[Traced]:
@@ -88,7 +99,7 @@ class Trace(Tabular):
 
     def walk(self) -> Iterator[tuple[int, Traced]]:
         """All of it with its depth, in the printed order. Causes are below 0, and the step itself is at 0."""
-        yield from enumerate(reversed(self.causes), -len(self.causes))
+        yield from enumerate(reversed(self.known_causes), -len(self.known_causes))
         for depth, _, traced in self._tree():
             yield depth, traced
 
@@ -102,7 +113,9 @@ class Trace(Tabular):
     def lines(self) -> Iterator[str]:
         if self.more_causes:
             yield "… earlier causes are beyond the limit"
-        yield from (f"↓ {cause}" for cause in reversed(self.causes))
+        if self.pruned is not None:
+            yield f"… {self.pruned}"
+        yield from (f"↓ {cause}" for cause in reversed(self.known_causes))
         yield from (f"{branch}{traced}" for _, branch, traced in self._tree())
         if self.more_effects:
             yield "… further effects are beyond the limit"
@@ -111,13 +124,13 @@ class Trace(Tabular):
         return "\n".join(self.lines())
 
     def __repr__(self) -> str:
-        causes = counted(len(self.causes), "cause") + " or more" * self.more_causes
-        effects = counted(len(self) - len(self.causes) - 1, "effect") + " or more" * self.more_effects
+        causes = counted(len(self.known_causes), "cause") + " or more" * (self.more_causes or bool(self.pruned))
+        effects = counted(len(self) - len(self.known_causes) - 1, "effect") + " or more" * self.more_effects
         return f"<Trace of {self.step.vertex!r} v{self.step.version}: {causes}, {effects}>"
 
     def _repr_html_(self) -> str:
         """The nearest causes only, so that a long chain does not push the step itself out of sight."""
-        causes = ((f"↓ {cause}",) for cause in reversed(self.causes[:5]))
+        causes = ((f"↓ {cause}",) for cause in reversed(self.known_causes[:5]))
         tree = ((f"{branch}{traced}",) for _, branch, traced in self._tree())
         return html_table(repr(self)[1:-1], ["step"], chain(causes, tree), len(self))
 

@@ -6,7 +6,7 @@ a call or a source can start a new time; a walk that meets one is made again, am
 """
 
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,9 +17,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from chronograph.history import in_flight, views
-from chronograph.history.cut import Mark
 from chronograph.history.database import Cursor
 from chronograph.history.extent import Extent
+from chronograph.history.rows import BASE
 from chronograph.history.steps import origin_of
 from chronograph.history.trace import Trace, Traced
 from chronograph.model import values
@@ -59,9 +59,9 @@ def trace(moment: "Moment", address: str, version: int | None, limit: int | None
     whole = msgspec.structs.replace(moment.position, steps=tuple(mark.steps for mark in marks))
     start, time = moment.cache.read(moment.position, lambda extent: _locate(extent, address, version))
     found = moment.cache.read(whole, lambda extent: _search(moment, extent, start, time, limit))
-    room = None if limit is None else limit + 1 + len(found.causes) - len(found)
+    room = None if limit is None else limit + 1 + len(found.known_causes) - len(found)
     senders = {(traced.vertex, traced.version): traced for depth, traced in found.walk() if depth >= 0}
-    for count, message in enumerate(_unhandled(moment, marks, senders)):
+    for count, message in enumerate(_unhandled(moment, senders)):
         if count == room:
             found.more_effects = True
             break
@@ -71,11 +71,15 @@ def trace(moment: "Moment", address: str, version: int | None, limit: int | None
 
 def _locate(extent: Extent, address: str, version: int | None) -> tuple[int, int]:
     """A step's number and its event time."""
-    steps = next(extent.steps_of([address], ["shard", "step", "vertex", "time"]))
-    index = (len(steps) if version is None else version) - 1
-    if not 0 <= index < len(steps):
-        taken = f"its versions run from 1 to {len(steps):,}" if len(steps) else "it has taken no step"
+    steps = next(extent.steps_of([address], ["shard", "step", "vertex", "version", "time"]))
+    last = steps["version"][-1].as_py() if len(steps) else 0
+    wanted = last if version is None else int(version)
+    if not 1 <= wanted <= last:
+        taken = f"its versions run from 1 to {last:,}" if last else "it has taken no step"
         raise NotFound(f"{address!r} has no {'step to trace' if version is None else f'version {version}'}; {taken}")
+    index = len(steps) - 1 - (last - wanted)
+    if extent.horizon is not None and (index < 0 or steps["step"][index].as_py() == BASE):
+        raise extent.horizon.refusal(extent.graph, f"version {wanted} of {address!r} lies", "trace a later step")
     return steps["step"][index].as_py() * PARTITIONS_MAX + steps["shard"][index].as_py(), steps["time"][index].value
 
 
@@ -99,7 +103,7 @@ class _Links:
                 select {_NUMBER} as number, vertex, version, sender, cause, recorded_at,
                     coalesce(op in ('timer', 'result'), false) as turning, {inside} as inside
                 from {views.STEPS}
-                where ({condition}) and ({inside} or coalesce(op, '') not in {views.NOT_SENT})
+                where ({condition}) and step != {BASE} and ({inside} or coalesce(op, '') not in {views.NOT_SENT})
             )
             select coalesce(parent.number, -1) as parent, child.number as child,
                 child.turning or parent.number is null as turning
@@ -150,7 +154,12 @@ def _search(moment: "Moment", extent: Extent, start: int, time: int, limit: int 
     steps = dict(_fetch(moment, cursor, condition, [start, *walk.causes, *walk.effects]))
     for effect, cause in walk.effects.items():
         steps[cause].effects.append(steps[effect])
-    return Trace(steps[start], [steps[cause] for cause in walk.causes], walk.more_causes, walk.more_effects)
+    found = Trace(steps[start], [steps[cause] for cause in walk.causes], walk.more_causes, walk.more_effects)
+    earliest = steps[[start, *walk.causes][-1]]
+    if extent.horizon is not None and earliest.sender is not None and not walk.more_causes:
+        what = f"the cause of {earliest.vertex} v{earliest.version}, {earliest.sender} v{earliest.sender_version}, lies"
+        found.pruned = extent.horizon.refusal(extent.graph, what, "known_causes has the chain up to there")
+    return found
 
 
 def _fetch(moment: "Moment", cursor: Cursor, condition: str, numbers: list[int]) -> Iterator[tuple[int, Traced]]:
@@ -170,10 +179,11 @@ def _fetch(moment: "Moment", cursor: Cursor, condition: str, numbers: list[int])
         yield number, traced
 
 
-def _unhandled(moment: "Moment", cut: Sequence[Mark], senders: Collection[tuple[str, int | None]]) -> Iterator[Traced]:
+def _unhandled(moment: "Moment", senders: Collection[tuple[str, int | None]]) -> Iterator[Traced]:
     """The messages of these steps that no step of the snapshot's blocks has handled."""
     addresses = strings([address.encode() for address, _ in senders])
-    for file in in_flight.spool(moment.cache, cut):
+    cache, position = moment.cache, moment.position
+    for file in cache.read(position, lambda _: in_flight.spool(cache, cache.marks(position))):
         messages = file.read()
         for row in messages.filter(pc.is_in(messages["sender"], value_set=addresses)).to_pylist():
             if (row["sender"], row["cause"]) in senders:

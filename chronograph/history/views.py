@@ -9,6 +9,7 @@ from typing import Final
 
 from chronograph.history.database import Cursor, attach, literal
 from chronograph.history.extent import Extent, TableName
+from chronograph.history.rows import BASE
 
 STEPS: Final = '"log/steps"'
 EDGES: Final = '"log/edges"'
@@ -21,7 +22,7 @@ NOT_SENT: Final = "('timer', 'notify', 'accumulate', 'resent', 'result')"
 
 def within(steps: Sequence[int]) -> str:
     """The condition that a row is among the first so many steps of its shard."""
-    return f"step < {list(steps)}[shard + 1]"
+    return f"step < coalesce({list(steps)}[shard + 1], 0)"
 
 
 def attach_rows(cursor: Cursor, extent: Extent, table: TableName, name: str | None = None) -> str:
@@ -30,7 +31,7 @@ def attach_rows(cursor: Cursor, extent: Extent, table: TableName, name: str | No
     return attach(cursor, name or f"log/{table}", extent.files(table), extent.tail(table), condition)
 
 
-EVENTS: Final = f"""
+_EVENTS = f"""
     select vertex, version, recorded_at, time, sender, case when sender is not null then cause end as sender_version,
         command::json as command,
         chronograph_patch(
@@ -42,11 +43,21 @@ EVENTS: Final = f"""
     window own as (partition by vertex order by version)
 """
 
-EDGE_EVENTS: Final = f"""
+_EDGE_EVENTS = f"""
     select vertex as source, target, label, case count when 0 then 'unlink' else 'link' end as op,
         props::json as props, time, recorded_at
     from {EDGES}
 """
+
+
+def events(extent: Extent) -> str:
+    """A base is no event, though the next step's patch starts from it."""
+    return f"{_EVENTS} qualify step != {BASE}" if extent.horizon else _EVENTS
+
+
+def edge_events(extent: Extent) -> str:
+    return f"{_EDGE_EVENTS} where step != {BASE}" if extent.horizon else _EDGE_EVENTS
+
 
 _REMOVALS = f"select vertex, max(version) as version from {STEPS} where removed group by vertex"
 

@@ -13,6 +13,7 @@ import msgspec
 from chronograph.engine import image
 from chronograph.engine.roster import Roster
 from chronograph.engine.store import Store
+from chronograph.log.horizon import Horizon
 from chronograph.log.reading import last, scan
 from chronograph.log.stored import StoredGraph
 from chronograph.model.errors import LogDamaged
@@ -40,6 +41,10 @@ class Manifest(msgspec.Struct):
     end: int = 0
     size: int = 0
     checksum: int = 0
+    until: int = 0
+    steps: int = 0
+    clock: int = 0
+    """The shard's offset in `events`, steps and clock once it was written. Its pages hold nothing later."""
 
 
 def seal(manifest: Manifest) -> bytes:
@@ -49,6 +54,11 @@ def seal(manifest: Manifest) -> bytes:
 
 def is_due(replica: Replica) -> bool:
     return replica.logged > max(LOGGED_MIN, 2 * replica.checkpoint_bytes)
+
+
+def follows(manifest: Manifest, horizon: Horizon | None, shard: int) -> bool:
+    """Whether the log still has the blocks that come after a checkpoint."""
+    return horizon is None or manifest.events >= horizon.offset(shard)
 
 
 def write(graph: StoredGraph, replica: Replica, roster: Roster, await_commit: Callable[[], None]) -> Iterator[None]:
@@ -67,6 +77,8 @@ def write(graph: StoredGraph, replica: Replica, roster: Roster, await_commit: Ca
             manifest.checksum = zlib.crc32(page, manifest.checksum)
         yield
     await_commit()  # The pages may hold steps of the latest batch.
+    ledger = replica.store.ledger
+    manifest.until, manifest.steps, manifest.clock = replica.offset, ledger.steps, ledger.clock
     graph.log.write([Outgoing(topic, shard, seal(manifest), MANIFEST)])
     replica.checkpoint_bytes = manifest.size
     # The embedded log deletes on the spot, which takes long for a large checkpoint. A broker does so at its leisure.

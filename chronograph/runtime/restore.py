@@ -1,12 +1,18 @@
-"""Brings shards up to the end of the log: from memory or a checkpoint where there is one, then by folding."""
+"""Brings shards up to the end of the log: from memory, a checkpoint or the base where there is one, then by folding."""
 
 import logging
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
+from functools import partial
 from itertools import product
 
+import msgspec
+
+from chronograph.engine import image
 from chronograph.engine.store import Store
+from chronograph.log import horizon
 from chronograph.log.gaps import out_of_range
+from chronograph.log.horizon import PAGE, Horizon
 from chronograph.log.protocol import Bounds
 from chronograph.log.reading import scan
 from chronograph.log.stored import StoredGraph
@@ -27,16 +33,53 @@ def restore(
 
     Whatever is in `replicas` is consistent at each pause, so a restore that is cut short is not wasted.
     """
-    topic = graph.topics.events
+    while True:
+        start = horizon.current(graph)
+        try:
+            yield from _load(graph, definition, shards, replicas, start)
+            yield from _fold(graph, shards, replicas)
+            return
+        except LogDamaged:
+            if horizon.current(graph) == start:  # Else a pruner overtook the read, which goes on from the new base.
+                raise
+
+
+def _load(
+    graph: StoredGraph,
+    definition: Definition,
+    shards: Collection[int],
+    replicas: dict[int, Replica],
+    start: Horizon | None,
+) -> Iterator[None]:
+    for shard in [shard for shard, replica in replicas.items() if start and replica.offset < start.offset(shard)]:
+        del replicas[shard]
     missing = sorted(set(shards) - replicas.keys())
     manifests = checkpoints.latest(graph, missing)
     for shard in missing:
-        replica = None
-        if shard in manifests:
-            replica = yield from checkpoints.load(
-                graph, Store(definition, shard, graph.first_partitions), manifests[shard]
-            )
-        replicas[shard] = replica or Replica(Store(definition, shard, graph.first_partitions))
+        replica, empty = None, partial(Store, definition, shard, graph.first_partitions)
+        if shard in manifests and checkpoints.follows(manifests[shard], start, shard):
+            replica = yield from checkpoints.load(graph, empty(), manifests[shard])
+        replicas[shard] = replica or (yield from load_base(graph, empty(), start))
+
+
+def load_base(graph: StoredGraph, store: Store, start: Horizon | None) -> Generator[None, None, Replica]:
+    """Fill an empty store with what its shard had at the horizon, a page at each `next`."""
+    replica = Replica(store)
+    if start is not None and store.shard < len(start.bases):
+        replica.offset = start.offset(store.shard)
+        for sort, value, _ in horizon.read_base(graph, start, store.shard):
+            if sort == PAGE:
+                try:
+                    image.load(store, value)
+                except (msgspec.DecodeError, UnicodeDecodeError, KeyError) as error:
+                    raise horizon.damaged(graph, store.shard) from error
+                replica.checkpoint_bytes += len(value)
+            yield
+    return replica
+
+
+def _fold(graph: StoredGraph, shards: Collection[int], replicas: dict[int, Replica]) -> Iterator[None]:
+    topic = graph.topics.events
     # These ends count open transactions too, since committed blocks may lie behind one.
     ends = {shard: bounds.end for (_, shard), bounds in graph.log.bounds((topic, shard) for shard in shards).items()}
     for shard in shards:

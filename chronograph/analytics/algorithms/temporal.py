@@ -33,7 +33,7 @@ def temporal_reach(x: Viewed, source: str, start: Time = None, *, strict: bool =
     A link leads on from one made before it or, unless `strict`, at the same time.
     """
     since = _ALWAYS if start is None else to_micros(start)
-    contacts = scope_of(x).contacts()
+    contacts = scope_of(x).contacts(since)
     origin, times = number_of(contacts.ids, source), contacts.time
     arrival, via = np.full(len(contacts.ids), _NEVER), np.zeros(len(contacts.ids), np.int64)
     arrival[origin] = _ALWAYS

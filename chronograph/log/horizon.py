@@ -1,0 +1,135 @@
+"""The horizon: the cut at which a graph's history starts, if that is not its creation.
+
+The state at that cut is its base, in the topic `bases`. Anyone may write one, and it means nothing until an entry of
+`meta` names it. Each horizon has the number after the one that it was built on, and of several with one number the
+first in the log counts. So the horizon never moves back, however pruners race.
+"""
+
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
+from typing import Any, Final
+
+import msgspec
+
+from chronograph.log.reading import read
+from chronograph.log.stored import StoredGraph
+from chronograph.model.errors import LogDamaged, NotFound
+from chronograph.model.times import MICROS_MAX, to_datetime
+from chronograph.wire.parts import Joiner
+from chronograph.wire.steps import Ledger
+
+LEDGER: Final = b"ledger"
+REMOVALS: Final = b"removals"
+PAGE: Final = b"page"
+"""A shard's base is its ledger, lists of its removed vertices, and then the pages of its store."""
+
+_ENTRY = "horizon/"
+
+
+class BeforeHorizon(NotFound):
+    """The answer needs history that was pruned, or that a branch left with its original."""
+
+
+class Base(msgspec.Struct, frozen=True):
+    """One shard's part."""
+
+    start: int
+    end: int
+    """Its records lie in this range of `bases`, perhaps among another writer's."""
+    checksum: int
+    steps: int
+    events: int
+    """The offset in `events` from which its history goes on."""
+
+
+class Forgotten(msgspec.Struct, frozen=True):
+    """The event times of the steps that a base stands for. They tell which questions it cannot change."""
+
+    stepped: int = MICROS_MAX
+    """No step had a later one."""
+    linked: int | None = None
+    """The latest of a link, an unlink or a removal. The base's own edges count too."""
+    undone: int | None = None
+    """The latest of an unlink or a removal."""
+    described: bool = False
+    """Whether a link had properties."""
+    orderly: bool = False
+    """Whether they are known to leave the same edges by event time as in the order in which they were handled."""
+
+
+class Horizon(msgspec.Struct, frozen=True):
+    number: int
+    id: str
+    at: int
+    """When its last step was recorded, in microseconds."""
+    bases: tuple[Base, ...]
+    """Shards that the graph got later have none."""
+    forgotten: Forgotten = Forgotten()
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        return tuple(base.steps for base in self.bases)
+
+    def offset(self, shard: int) -> int:
+        return self.bases[shard].events if shard < len(self.bases) else 0
+
+    def hides(self, steps: Sequence[int]) -> bool:
+        """Whether it is past a cut on any shard."""
+        return any(count < own for count, own in zip_longest(steps, self.steps, fillvalue=0))
+
+    def refusal(self, graph: str, what: str, instead: str = "ask about that moment or a later one") -> BeforeHorizon:
+        return BeforeHorizon(
+            f"{what} before the horizon of {graph!r}, {to_datetime(self.at).isoformat()}, where its history starts "
+            f"since it was pruned or branched; {instead}"
+        )
+
+
+def current(graph: StoredGraph) -> Horizon | None:
+    return among(graph.entries())
+
+
+def among(entries: Mapping[str, Any]) -> Horizon | None:
+    found = [entry for key, entry in entries.items() if key.startswith(_ENTRY)]
+    return msgspec.convert(max(found, key=lambda entry: entry["number"]), Horizon) if found else None
+
+
+def publish(graph: StoredGraph, horizon: Horizon) -> bool:
+    """Returns whether it counts. If not, another writer was first."""
+    graph.put(f"{_ENTRY}{horizon.id}", horizon)
+    entries = graph.entries()
+    winner = among(entries)
+    assert winner is not None
+    graph.delete([key for key, entry in entries.items() if key.startswith(_ENTRY) and entry["number"] < winner.number])
+    return winner.id == horizon.id
+
+
+def record_key(id: str, sort: bytes) -> bytes:
+    return b"%b/%b" % (id.encode(), sort)
+
+
+def read_base(graph: StoredGraph, horizon: Horizon, shard: int) -> Iterator[tuple[bytes, bytes, int]]:
+    """Each value of a shard's base, with its sort before it and the offset that it reaches after it."""
+    base, own = horizon.bases[shard], record_key(horizon.id, b"")
+    joiner, checksum = Joiner(), 0
+    for record in read(graph.log, {(graph.topics.bases, shard): (base.start, base.end)}):
+        if (key := record.key() or b"").startswith(own) and (value := joiner.add(record)) is not None:
+            checksum = zlib.crc32(value, checksum)
+            if record.offset() + 1 == base.end and checksum != base.checksum:
+                break
+            yield key.removeprefix(own), value, record.offset() + 1
+    if checksum != base.checksum:
+        raise damaged(graph, shard)
+
+
+def damaged(graph: StoredGraph, shard: int) -> LogDamaged:
+    return LogDamaged(f"the base in {graph.topics.bases} partition {shard} is damaged; restore the topic from a backup")
+
+
+def ledgers(graph: StoredGraph, horizon: Horizon) -> dict[int, Ledger]:
+    """The counters at the horizon, by shard. They stand for a last block where `events` has none."""
+    firsts = {(graph.topics.bases, shard): (base.start, base.start + 1) for shard, base in enumerate(horizon.bases)}
+    return {
+        record.partition(): msgspec.json.decode(record.value() or b"", type=Ledger)
+        for record in read(graph.log, firsts)
+    }
