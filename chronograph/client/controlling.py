@@ -31,13 +31,15 @@ class Controlling(Live):
 
         It finishes once, even if this process ends first. `reason` is kept in `control_log`.
         """
-        operation = operation() if isinstance(operation, type) else operation
+        operation = _instance(operation)
         order = Order(self._name_of(operation), _arguments(operation), operation.blocking, operation.urgent)
         check_text(reason, "the reason")
+        if type(needed := operation.partitions_needed()) is not int or not 0 <= needed <= PARTITIONS_MAX:
+            raise InvalidValue(f"partitions_needed must be a whole number from 0 to {PARTITIONS_MAX}, not {needed!r}")
         with within(timeout), (session := self._open(create=True)).replies.expect() as (token, future):
-            patience = self._log.timeout
+            patience, marks = self._log.timeout, session.graph.partitions
             self.flush()
-            ticket = Ticket(order, patience, self._deadline(patience), operation.partitions_needed(), token, reason)
+            ticket = Ticket(order, patience, self._deadline(patience), needed, token, reason, marks)
             number = self._enter(ticket) + 1
             try:
                 if not order.urgent:
@@ -54,8 +56,6 @@ class Controlling(Live):
 
     def _name_of(self, operation: Operation) -> str:
         kind = type(operation)
-        if not isinstance(operation, Operation):
-            raise InvalidValue(f"control takes a cg.Operation, not {kind.__name__}")
         if operations.BUILT_IN.get(name := f"cg.{kind.__name__}") is kind:
             return name
         if self._definition is not None and kind.__name__ not in self._definition.operations:
@@ -119,6 +119,16 @@ class Controlling(Live):
         self.control(operations.Rescale(partitions), timeout)
         self._open().graph.entries()
         self._answered({})
+
+
+def _instance(operation: Operation | type[Operation]) -> Operation:
+    kind = operation if isinstance(operation, type) else type(operation)
+    if not issubclass(kind, Operation):
+        raise InvalidValue(f"control takes a cg.Operation, not {kind.__name__}")
+    try:
+        return operation() if isinstance(operation, type) else operation
+    except TypeError as error:
+        raise InvalidValue(f"pass {kind.__name__}(...) with its arguments: {error}") from None
 
 
 def _arguments(operation: Operation) -> str:

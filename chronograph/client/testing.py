@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from chronograph.client.connection import Connection
+from chronograph.client.status import Survey
 from chronograph.engine.clock import Clock
 from chronograph.log import urls
 from chronograph.log.reading import read
@@ -100,10 +101,11 @@ class TestConnection(Connection):
     def elapse(self, delta: Duration, strict: bool = True) -> None:
         """Move the clock on, by a timedelta, seconds or text like `1h30m`, and settle.
 
-        The clock stops at each timer on the way, until all that the timer causes is done.
+        The clock stops at each timer on the way, until all that the timer causes is done. In a pause it only moves.
         """
         end = check_micros(self._now + (parse_duration(delta) if delta else 0))
-        while (due := self._rest(None)) is not None and due <= end:
+        paused = Survey(self.stored()).paused
+        while not paused and (due := self._rest(None)) is not None and due <= end:
             self._now = due
             self._log.wake()
         self._now = end

@@ -52,6 +52,7 @@ _HELD_UP = {
     "draining": "messages were still in flight; look for an endless loop, or pass a longer timeout=",
     "cut": "a shard did not answer",
 }
+_STILL_EMPTY = "; any added partitions stay, and get their vertices when it is run again"
 _encode = msgspec.json.encode
 
 
@@ -89,6 +90,10 @@ class Conductor:
             for number, run in self._agenda.runs.items()
             if run.stage == "starting" and not run.ticket.order.urgent and len(run.answers) < self._members
         }
+
+    def is_outgrown(self, number: int) -> bool:
+        """Whether the operation's caller does not know of every shard, so that some markers will never come."""
+        return (self._agenda.runs[number].ticket.marks or self._members) < self._members
 
     def receive(self, record: Record) -> None:
         try:
@@ -186,7 +191,8 @@ class Conductor:
     def _advance(self, run: Run) -> None:
         order = run.ticket.order
         if self._is_overdue(run):
-            self._end(run, f"{TIMED_OUT}: {_HELD_UP[run.stage]}")
+            grew = run.stage != "starting" and run.ticket.partitions > self._shard.store.settings.partitions
+            self._end(run, f"{TIMED_OUT}: {_HELD_UP[run.stage]}{_STILL_EMPTY if grew else ''}")
         elif self.refusal and run.stage == "growing":
             self._end(run, self.refusal)
         elif not order.blocking:
@@ -229,7 +235,7 @@ class Conductor:
 
         def complete(operation: Operation) -> object:
             if order.blocking:
-                require_room(self._shard.store.settings.amended(self._amendment(run), order.number))
+                require_room(self._shard.store.settings, self._amendment(run), order.number)
             return operation.complete([values.decode(answer.result.encode()) for _, answer in answers])
 
         answer = attempt(self._shard, order, complete)

@@ -104,7 +104,10 @@ class Duties:
         for kind, version in settings.versions.items() - shard.store.settings.versions.items():
             shard.store.definition.version_of(kind, version)
         if settings != shard.store.settings:
+            unmigrated = {address: shard.store.cells[address].behavior for address in shard.store.outdated}
             shard.store.configure(settings)
+            for address, refusing in unmigrated.items():
+                shard.store.cells[address].behavior = refusing
             shard.ledger.paused = settings.paused
             shard.draft.settings.append((shard.ledger.steps, settings))
 

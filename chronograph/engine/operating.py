@@ -37,8 +37,9 @@ def _described(error: BaseException) -> str:
     return "".join([*traceback.format_exception_only(error), *frames]).strip()
 
 
-def require_room(settings: Settings) -> None:
-    if len(values.encode(settings)) > VALUE_BYTES_MAX:
+def require_room(settings: Settings, amendment: Amendment, number: int) -> None:
+    """The amendment travels whole, with the moves that the settings will not need."""
+    if any(len(values.encode(each)) > VALUE_BYTES_MAX for each in (amendment, settings.amended(amendment, number))):
         raise InvalidValue(
             f"the parameters and the table of moved vertices would be over their limit of {VALUE_BYTES_MAX // MIB} "
             "MiB together; keep large values in a vertex"
@@ -58,7 +59,7 @@ class LiveShard(control.Shard):
     def visit(self, operation: control.Operation) -> Any:
         result = operation.at_shard(self)
         if self.amendment != Amendment():
-            require_room(self._store.settings.amended(self.amendment, self._order.number))
+            require_room(self._store.settings, self.amendment, self._order.number)
         return result
 
     @property
@@ -77,7 +78,8 @@ class LiveShard(control.Shard):
         return self._store.place(check_address(address)) == self.index
 
     def state(self, address: str) -> Any:
-        cell = self._store.cells.get(address)
+        if (cell := self._store.cells.get(address)) is None:
+            check_address(address)
         return None if cell is None or cell.state is None else cell.behavior.decode_state(cell.state)
 
     def addresses(self, kind: str | None = None) -> Iterator[str]:

@@ -50,7 +50,7 @@ class Shard(ABC):
 
     @abstractmethod
     def send(self, target: str, msg: Any) -> None:
-        """Send a message, or a built-in command, as if from outside."""
+        """Send a message, or a built-in command. It runs even in a paused graph, as does all that it causes."""
 
     @abstractmethod
     def set(self, name: str, value: Any) -> None:
@@ -90,7 +90,7 @@ class Operation(msgspec.Struct, forbid_unknown_fields=True):
     blocking: ClassVar[bool] = False
     """Whether all shards first come to rest, so that `at_shard` sees one cut with no message in flight."""
     urgent: ClassVar[bool] = False
-    """Whether it passes the commands that wait. Otherwise it comes after all that were written before it."""
+    """Whether it passes the commands that wait. Otherwise it comes after all written before it, but in a pause."""
 
     def at_shard(self, shard: Shard) -> Any:
         """Runs on each shard, and returns its result."""

@@ -176,6 +176,10 @@ class Definition(Kinds):
         name = operation.__name__
         require_plain(operation.at_shard, f"{name}.at_shard", "self", "shard")
         require_plain(operation.complete, f"{name}.complete", "self", "results")
+        try:
+            values.decoder(operation)
+        except (TypeError, NameError) as error:
+            raise DefinitionError(f"the fields of {name} cannot be read from JSON: {error}") from None
         if name in self.operations and not same_function(self.operations[name], operation):
             raise DefinitionError(f"this graph has another operation named {name!r}; rename one")
         self.operations[name] = operation

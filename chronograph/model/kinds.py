@@ -94,13 +94,12 @@ class Kinds:
         return self.behaviors.get(name) or self._absent(name)
 
     def version_of(self, kind: str, version: int) -> Behavior:
-        try:
-            return self.versions[kind][version]
-        except KeyError:
+        if type(version) is not int or version not in self.versions.get(kind, ()):
             raise DefinitionError(
-                f"this code has no version {version} of {kind!r}; deploy code with "
-                f"@graph.behavior(kind={kind!r}, version={version}) to every worker"
-            ) from None
+                f"this code has no version {version!r} of {kind!r}; deploy code with "
+                f"@graph.behavior(kind={kind!r}, version={version!r}) to every worker"
+            )
+        return self.versions[kind][version]
 
     def resolve(self, behavior: Callable[..., object] | str) -> Behavior:
         """The registered behaviour with this function or name."""
@@ -133,6 +132,8 @@ class Kinds:
                 and not (earlier.declared or behavior.declared)
             )
         )
+        if not again and version > 1 and version in self.versions.get(name, ()):
+            raise DefinitionError(f"{name!r} has a version {version} already; give this function another number")
         for other in (*VIEW_NAMES, *self.behaviors):
             if other.lower() == name.lower() and not (again and other == name):
                 raise DefinitionError(f"the kind {name!r} collides with the SQL view {other!r}; rename it with kind=")

@@ -32,8 +32,13 @@ class Closer:
         return min(self._close(), self._supply(), self._mark())
 
     def _mark(self) -> float:
-        waiting, now = self._engine.conductor.unmarked() if self._engine.conductor else {}, self._ticks()
-        self._unmarked = {number: self._unmarked.get(number, now + MARKER_SECONDS) for number in waiting}
+        if (conductor := self._engine.conductor) is None:
+            return float("inf")
+        waiting, now = conductor.unmarked(), self._ticks()
+        self._unmarked = {
+            number: self._unmarked.get(number, now if conductor.is_outgrown(number) else now + MARKER_SECONDS)
+            for number in waiting
+        }
         for number, due in self._unmarked.items():
             if due <= now:
                 write_markers(self._graph, number, waiting[number], MARK)

@@ -32,6 +32,8 @@ class Ticket(msgspec.Struct, tag="ticket", omit_defaults=True):
     partitions: int = 0
     reply: str | None = None
     reason: str = ""
+    marks: int | None = None
+    """To how many partitions its caller writes markers."""
 
 
 class Cancel(msgspec.Struct, tag="cancel"):
