@@ -1,5 +1,8 @@
 """Topics are made safe, and unsafe ones are refused."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
@@ -70,3 +73,21 @@ def test_a_lost_topic_of_record_is_not_made_again_but_checkpoints_are(kafka, adm
         delete(f"{name}.events")
         with pytest.raises(cg.UnsafeTopics, match=f"{name}.events is missing"):
             workers.thread(graph, kafka.url)
+
+
+def test_a_flush_ends_though_another_thread_keeps_sending(kafka, name):
+    with cg.Graph(name, partitions=1).connect(kafka.url) as g, ThreadPoolExecutor(1) as pool:
+        sent, enough = [], threading.Event()
+
+        def send():
+            while not enough.is_set():
+                sent.append(g.put("a/1", {}))
+
+        sending = pool.submit(send)
+        try:
+            before = eventually(lambda: len(sent))
+            g.flush()
+            assert g.status()[0].lag >= before
+        finally:
+            enough.set()
+        sending.result()

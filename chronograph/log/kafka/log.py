@@ -13,7 +13,7 @@ from chronograph.log.kafka.asking import Asker
 from chronograph.log.kafka.clients import Clients
 from chronograph.log.kafka.group import Group
 from chronograph.log.kafka.member import KafkaMember
-from chronograph.log.kafka.producing import RECORD_OVERHEAD, Failures, drain, produce, serve
+from chronograph.log.kafka.producing import RECORD_OVERHEAD, Failures, Lulls, produce, serve
 from chronograph.log.kafka.reader import KafkaReader
 from chronograph.log.protocol import Bounds, Member, Reader, TopicInfo
 from chronograph.wire.records import Headers, Outgoing, Place
@@ -44,6 +44,7 @@ class KafkaLog:
         self._lock = threading.Lock()
         self._producer: Producer | None = None
         self._failures = Failures()
+        self._lulls = Lulls()
         self._appended = 0
         self._spare_consumers: list[tuple[Consumer, set[Place]]] = []
         self._topic_facts: dict[str, tuple[float, Mapping[str, str] | str]] = {}
@@ -109,6 +110,8 @@ class KafkaLog:
         timestamp_ms: int = 0,
     ) -> None:
         producer = self._producer if self._producer is not None else self._plain_producer()
+        if self._lulls.wanted:
+            self._lulls.give_way()
         self._failures.expect()
         try:
             record = Outgoing(topic, partition, value, key, headers)  # type: ignore[arg-type]
@@ -127,7 +130,7 @@ class KafkaLog:
             return
         producer = self._plain_producer()
         try:
-            drain(producer, self.timeout)
+            self._lulls.drain(producer, self.timeout)
         except KafkaException as error:
             if self.timeout < self._timeout and not error.args[0].fatal():
                 # Only this caller is out of time. The records may still arrive.
@@ -155,7 +158,7 @@ class KafkaLog:
                 for index, record in enumerate(records):
                     produce(producer, record, partial(delivered, index))
                 while len(results) < len(records):  # Another thread's flush may be running the callback.
-                    drain(producer, self.timeout)
+                    self._lulls.drain(producer, self.timeout)
                 for result in results.values():
                     if isinstance(result, KafkaError):
                         raise KafkaException(result)

@@ -14,6 +14,7 @@ Delivered = Callable[[KafkaError | None, Any], None]
 RECORD_OVERHEAD = 128
 _LOOKS = 100
 _LOOK_SECONDS = 5.0
+_LULL_SECONDS = 5.0
 
 
 class Failures:
@@ -44,6 +45,26 @@ class Failures:
         news, self._reported = self.are_news(), self._count
         self._thread.__dict__.pop("since", None)
         return self._latest if news else None
+
+
+class Lulls:
+    """A drain ends only when the queue is empty, so threads that go on queuing give way to it for a while."""
+
+    def __init__(self) -> None:
+        self.wanted: list[threading.Event] = []
+
+    def drain(self, producer: Producer, patience: float) -> None:
+        self.wanted.append(over := threading.Event())
+        try:
+            drain(producer, patience)
+        finally:
+            self.wanted.remove(over)
+            over.set()
+
+    def give_way(self) -> None:
+        for over in self.wanted.copy():
+            over.wait(_LULL_SECONDS)
+            over.set()  # The brokers may be down, and records are then buffered as ever.
 
 
 def produce(producer: Producer, record: Outgoing, delivered: Delivered | None, timestamp_ms: int = 0) -> None:
