@@ -5,7 +5,22 @@ import sys
 
 import typer
 
-from chronograph.cli import branch, connect, control, demo, explain, load, operate, past, query, serve, ui, watch, write
+from chronograph.cli import (
+    branch,
+    connect,
+    control,
+    demo,
+    explain,
+    load,
+    operate,
+    past,
+    prune,
+    query,
+    serve,
+    ui,
+    watch,
+    write,
+)
 from chronograph.model.errors import ChronographError
 
 app = typer.Typer(
@@ -22,7 +37,7 @@ for _command in (demo.demo, serve.kafka, write.send, write.ask, query.get, query
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(serve.worker)
 for _module in (load, past, branch, watch):
     app.add_typer(_module.app)
-for _operation in (operate.status, operate.dead_letters, operate.topics, explain.explain, ui.ui):
+for _operation in (operate.status, operate.dead_letters, operate.topics, prune.prune, explain.explain, ui.ui):
     app.command()(_operation)
 app.add_typer(connect.app, name="connect")
 app.add_typer(control.app, name="control")

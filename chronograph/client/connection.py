@@ -7,12 +7,13 @@ from chronograph.client.branching import Branching
 from chronograph.client.calling import Calling
 from chronograph.client.controlling import Controlling
 from chronograph.client.loading import Loading
+from chronograph.client.pruning import Prunes
 from chronograph.client.status import ShardStatus, status
 from chronograph.client.watching import Watching
 from chronograph.wire.letters import DeadLetter
 
 
-class Connection(Watching, Loading, Calling, Branching, Controlling):
+class Connection(Watching, Loading, Calling, Branching, Prunes, Controlling):
     """A connection to one graph. Threads may share it. Use it in a `with` block, or call `close`."""
 
     def dead_letters(self, closed: bool = False) -> list[DeadLetter]:
@@ -22,7 +23,7 @@ class Connection(Watching, Loading, Calling, Branching, Controlling):
     def resend(self, letters: Sequence[DeadLetter | int], target: str | None = None, msg: Any = None) -> None:
         """Send dead letters again, each once: as they were, or to another target or with another message."""
         session = self._open()
-        session.letters.resend(session.letters.open(map(_letter_id, letters)), target, msg)
+        session.letters.resend(session.letters.open(map(_letter_id, letters)), target, msg, session.routes)
         self._unanswered |= dict.fromkeys(range(session.graph.partitions), object())
         self._unsettled = True
 

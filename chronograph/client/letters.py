@@ -71,14 +71,17 @@ class Letters:
             chosen.append(known[id])
         return chosen
 
-    def resend(self, letters: list[DeadLetter], target: str | None, msg: Any) -> None:
-        """Each goes with an id, so a crash before it is marked as sent cannot make it count twice."""
+    def resend(self, letters: list[DeadLetter], target: str | None, msg: Any, routes: int) -> None:
+        """Each goes with an id, so a crash before it is marked as sent cannot make it count twice.
+
+        `routes` is the session's, which keeps them in order with its other commands while the graph grows.
+        """
         graph = self._graph
         records = [self._command(letter, target, msg) for letter in letters]
         for key, value, headers in records:
             # Ingress reads a record's own timestamp.
             stamp = headers.pop(commands.TIME) if commands.INGRESS in headers else b""
-            shard = partition_of(key or b"", graph.partitions)
+            shard = partition_of(key or b"", routes)
             graph.log.append(graph.topics.commands, shard, value, key, list(headers.items()), int(stamp or 0))
         graph.log.flush()
         self.close(letters, "resent")
