@@ -4,6 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 from chronograph.graph import Graph, connect, connect_async
+from chronograph.model import operations
 from chronograph.model.control import Operation, Shard
 from chronograph.model.errors import (
     AlreadyRunning,
@@ -81,4 +82,5 @@ __all__ = [
     "connect_async",
     "controllers",
     "everywhere",
+    "operations",
 ]

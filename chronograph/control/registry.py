@@ -62,7 +62,10 @@ class Controlled(Definition):
         if not self.controllers:
             return {}
         from chronograph.control.loop import Loop  # It needs the whole client.
+        from chronograph.history.lineage import lineage_of
 
+        if (lineage := lineage_of(stored)) and not lineage.effects:
+            return {}  # A controller may page somebody, or send commands that the original never had.
         return {f"run the controller {name!r}": Loop(each, stored, self) for name, each in self.controllers.items()}
 
 
