@@ -71,7 +71,7 @@ class Letters:
             chosen.append(known[id])
         return chosen
 
-    def resend(self, letters: list[DeadLetter], target: str | None, msg: Any, routes: int) -> None:
+    def resend(self, letters: list[DeadLetter], target: str | None, msg: Any, routes: int = 0) -> None:
         """Each goes with an id, so a crash before it is marked as sent cannot make it count twice.
 
         `routes` is the session's, which keeps them in order with its other commands while the graph grows.
@@ -81,7 +81,7 @@ class Letters:
         for key, value, headers in records:
             # Ingress reads a record's own timestamp.
             stamp = headers.pop(commands.TIME) if commands.INGRESS in headers else b""
-            shard = partition_of(key or b"", routes)
+            shard = partition_of(key or b"", routes or graph.partitions)
             graph.log.append(graph.topics.commands, shard, value, key, list(headers.items()), int(stamp or 0))
         graph.log.flush()
         self.close(letters, "resent")
