@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import groupby, islice
 
 from chronograph.engine.answering import answer_request
@@ -18,6 +19,7 @@ from chronograph.model.definition import Definition
 from chronograph.model.limits import MIB
 from chronograph.wire.calls import Result
 from chronograph.wire.formats import Formats
+from chronograph.wire.messages import Row
 from chronograph.wire.records import Outgoing, Record
 from chronograph.wire.topics import Topics
 
@@ -89,7 +91,14 @@ class Engine:
 
     def set_screen(self, screen: Screen | None) -> None:
         for shard in self.shards.values():
-            shard.screen = screen
+            shard.screen = None if screen is None else partial(self._off_the_clock, screen)
+
+    def _off_the_clock(self, screen: Screen, shard: int, rows: list[Row]) -> list[Row]:
+        """A screen writes to the log. If that counted against its turn, each write would buy a single step."""
+        start = self._clock.ticks()
+        rows = screen(shard, rows)
+        self.stepper.vertex._deadline += self._clock.ticks() - start
+        return rows
 
     def wants_commands(self) -> bool:
         """A backlog stays in the log until what was read is dealt with."""
