@@ -40,16 +40,19 @@ class Peers:
         now = time.monotonic()
         if self._plans:
             self._plans = {by: (plan, until) for by, (plan, until) in self._plans.items() if until > now}
-        if now >= self._retry_at:
-            try:
-                with within(_CALL_SECONDS):
-                    self._listen()
-                    self._answer()
-            except ChronographError as error:  # The runner meets the cause too, and reports it.
-                _logger.debug("Not hearing the other workers: %s", error)
-                self._retry_at = time.monotonic() + _RETRY_SECONDS
-                self._board.close()
-                self._expect(frozenset())
+        if now < self._retry_at:
+            self._prepare()
+            return
+        try:
+            with within(_CALL_SECONDS):
+                self._listen()
+                ready = self._prepare()
+                while ready and self._unanswered:
+                    self._board.write(Ready(self._me, self._unanswered.pop()))
+        except ChronographError as error:  # The runner meets the cause too, and reports it.
+            _logger.debug("Not hearing the other workers: %s", error)
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            self._board.close()
 
     def _listen(self) -> None:
         for note in self._board.read():
@@ -59,13 +62,12 @@ class Peers:
             elif self._me in self._plans:
                 self._ready.add(note)
 
-    def _answer(self) -> None:
+    def _prepare(self) -> bool:
+        """Returns whether this worker is ready for every plan."""
         groups = set() if self._leaving else {plan.workers for plan, _ in self._plans.values()}
         shares = (share(self._me, workers, self._graph.partitions) for workers in groups)
         self._unanswered &= {workers for workers in groups if self._me in workers}
-        if self._expect(frozenset().union(*shares)):
-            while self._unanswered:
-                self._board.write(Ready(self._me, self._unanswered.pop()))
+        return self._expect(frozenset().union(*shares))
 
     def announce(self, leaving: bool, work: Callable[[], None], go_on: Callable[[], bool]) -> None:
         """Do `work` again and again until the workers of the group to come are ready, or `go_on` says no more."""
