@@ -11,6 +11,7 @@ from chronograph.model.errors import ChronographError, InvalidValue, NotFound
 from chronograph.model.limits import BATCH_SECONDS_MAX, BATCH_SECONDS_MIN, CALL_BYTES_MAX, MIB, VALUE_BYTES_MAX
 from chronograph.wire.commands import pack
 from chronograph.wire.control import Amendment, Answer, Order, Settings
+from chronograph.wire.messages import WITHIN
 
 if TYPE_CHECKING:
     from chronograph.engine.shard import Shard
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 def attempt(shard: "Shard", order: Order, call: Callable[[control.Operation], Any]) -> Answer:
     """Call one of the operation's methods, under the limits of a step."""
     stepper = shard.stepper
+    if _is_fatal(shard, order, call.__name__):
+        return Answer(error=f"the worker died each time it ran {order.name}; mend that code, and run it again")
     try:
         stepper.running = order
         if (kind := shard.store.definition.operations.get(order.name)) is None:
@@ -30,6 +33,14 @@ def attempt(shard: "Shard", order: Order, call: Callable[[control.Operation], An
         words = str(error) if isinstance(error, ChronographError) else _described(error)
         return Answer(error=words[-8192:].encode(errors="replace").decode())
     return Answer(result.decode())
+
+
+def _is_fatal(shard: "Shard", order: Order, method: str) -> bool:
+    """After a worker's death it is screened like a step, so that it cannot kill each owner of the shard in turn."""
+    if shard.screen is None:
+        return False
+    (row,) = shard.screen(shard.index, [(order.name, method.encode(), 0, WITHIN, order.number, None)])
+    return bool(shard.stepper.condemned and shard.stepper.condemned(row))
 
 
 def _described(error: BaseException) -> str:

@@ -99,6 +99,7 @@ class Controlled(World):
             deadline=(self.cluster.now_ms + 300) * 1000 if impatient and rng.random() < 0.3 else None,
             partitions=operation.partitions_needed(),
             reply=controlled.token_of(number).decode(),
+            marks=self.graph.partitions,
         )
         self.outcomes.issued[number] = Issued(operation, number, impatient, self.command_ends(), self.cluster.commits)
         self.enter(ticket)

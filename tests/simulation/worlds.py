@@ -12,7 +12,7 @@ WORLDS = {
     "epochs": NotifyingWorld,
     "triggers": TriggerWorld,
     "programs": ProgramWorld,
-    "control": ControlWorld,
+    "control": lambda seed: ControlWorld(seed, has_sql(seed)),
     "control-epochs": control_world.ControlledNotifyingWorld,
     "control-triggers": control_world.ControlledTriggerWorld,
     "control-programs": control_world.ControlledProgramWorld,
