@@ -39,6 +39,7 @@ def ui(
     name = load(graph, url)[0].name if _names_code(graph, url, False, timeout) else graph
     ports = range(_PORT, _PORT + _PORTS_TRIED) if port is None else [port]
     with connect(name, url, timeout=timeout) as g, suppress(KeyboardInterrupt):
+        g.snapshot()  # A long history is copied here, where the terminal shows the progress.
         asyncio.run(_serve(g, host, ports, browser, sql_memory))
 
 

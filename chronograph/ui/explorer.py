@@ -1,12 +1,14 @@
 """Answers the page's questions from a connection. Any thread may call it."""
 
 import threading
+from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from chronograph.history import narrowing
 from chronograph.history.selection import EVERYTHING
 from chronograph.model.addresses import check_address
+from chronograph.model.errors import ChronographError
 from chronograph.model.times import to_micros
 from chronograph.ui import drawing, life, queries, requests
 from chronograph.ui.health import Health
@@ -23,17 +25,23 @@ _REPLAYED = 10
 """Where event times span so many times what recording took, the data is old, and event time is the one to show."""
 
 
+def _extent(snapshot: "Snapshot") -> object:
+    """It changes when a step is taken, or history is pruned."""
+    return snapshot.steps, snapshot.cache.horizon
+
+
 class _Latest:
     """The latest snapshot, with what has been worked out from it."""
 
     def __init__(self, snapshot: "Snapshot") -> None:
         self.snapshot = snapshot
+        self.extent = _extent(snapshot)
         self.activity = lru_cache(16)(partial(queries.activity, snapshot))
         self.search = lru_cache(16)(partial(queries.search, snapshot, limit=_MATCHES))
         self.life = lru_cache(4)(lambda address: life.Life(snapshot.history(address)))
 
     @cached_property
-    def spans(self) -> tuple[int, dict[str, tuple[int, int]]]:
+    def spans(self) -> dict[str, tuple[int, int]]:
         return queries.spans(self.snapshot)
 
 
@@ -43,7 +51,7 @@ class Explorer:
         self._palette = drawing.Palette()
         self._health = Health(g)
         self._known: _Latest | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def _latest(self, advance: bool = False) -> _Latest:
         """Only an overview moves it on, so a page that stands still keeps what was worked out for it."""
@@ -51,13 +59,19 @@ class Explorer:
             return self._known
         with self._lock:
             snapshot = self._g.snapshot()
-            if self._known is None or self._known.snapshot.steps != snapshot.steps:
+            if self._known is None or self._known.extent != _extent(snapshot):
                 self._known = _Latest(snapshot)
             return self._known
 
+    def prepare(self) -> None:
+        """Work out what a page asks first, while the browser is starting. That page reports what fails."""
+        with self._lock, suppress(ChronographError):
+            self.overview(requests.Overview())
+            self.search(requests.Search())
+
     def overview(self, asked: requests.Overview) -> dict[str, Any]:
         latest = self._latest(asked.advance)
-        steps, spans = latest.spans
+        spans = latest.spans
         lengths = {clock: end - start for clock, (start, end) in spans.items()}
         old = lengths.get("event", 0) > _REPLAYED * max(lengths.get("recorded", 0), 10**6)
         clock = asked.clock or ("event" if old else "recorded")
@@ -67,7 +81,7 @@ class Explorer:
         return {
             "name": self._g.name,
             "log": self._g.stored().log.address,
-            "steps": steps,
+            "steps": sum(latest.snapshot.steps),
             "clock": clock,
             "span": span,
             "window": (start, end),

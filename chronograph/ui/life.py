@@ -44,15 +44,17 @@ class Life:
         last = len(order) - 1 if time is None else int(taken[-1]) if len(taken) else -1
         state = self._state(last)
         return {
-            "version": self._history[last].version if last >= 0 else None,
+            "version": self._history.pruned + last + 1,
             "state": None if state is None else [_field(path, value) for path, value in fields.flatten(state)],
             "steps": [self._step(index) for index in taken[::-1][skip : skip + limit].tolist()],
             "taken": len(taken),
             "later": len(order) - len(taken),
+            "pruned": self._history.pruned,
         }
 
     def _state(self, index: int) -> Mapping[str, Any] | None:
-        return self._timeline.document(index, views=True)
+        """The index -1 stands for the time before the first step: after pruning, for the horizon."""
+        return self._timeline.document(self._history._first + index, views=True)
 
     def _step(self, index: int) -> dict[str, Any]:
         step, before = self._history[index], self._state(index - 1)

@@ -3,7 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Final, Literal
 
+from chronograph.history import narrowing
 from chronograph.history.database import literal
+from chronograph.history.rows import BASE
+from chronograph.history.scope import scope_of
 from chronograph.history.views import EDGES, STEPS
 from chronograph.model import values
 from chronograph.wire import patches
@@ -17,17 +20,29 @@ Rank = Literal["strongest", "newest"]
 COLUMNS: Final = {"recorded": "recorded_at", "event": "time"}
 _RANKS = {"strongest": "-sum(count)::bigint", "newest": "-epoch_us(max(time))"}
 _LABELS_MAX = 4
+_EVENTS = f"(from {STEPS} where step != {BASE})"
 
 
 def _listed(texts: Iterable[str]) -> str:
     return f"({', '.join(map(literal, texts))})"
 
 
-def spans(view: "View") -> tuple[int, dict[str, tuple[int, int]]]:
-    """The number of steps, and the first and last microsecond by each clock."""
+def _with_edges(view: "View", condition: str, query: str) -> list[Any]:
+    """Run a query over `chosen`: the view's edges whose `vertex` and `target` meet a condition, without properties.
+
+    DuckDB would scan the history a second time for the properties of `edges`, even if they are not selected.
+    """
+    moment, selection = scope_of(view).moment, scope_of(view).selection
+    edges = moment.cache.read(moment.position, lambda extent: narrowing.view("edges", extent, selection))
+    events = f"select * replace ('{{}}' as props) from temp.{EDGES} where {condition}"
+    return moment.sql(f"with chosen as (with {EDGES} as not materialized ({events}) {edges}) {query}").fetchall()
+
+
+def spans(view: "View") -> dict[str, tuple[int, int]]:
+    """The first and last microsecond by each clock, or nothing if there is no step."""
     ends = ", ".join(f"epoch_us(min({column})), epoch_us(max({column}))" for column in COLUMNS.values())
-    ((count, *times),) = view.sql(f"select count(*), {ends} from events").fetchall()
-    return count, dict(zip(COLUMNS, zip(times[::2], times[1::2], strict=True), strict=True)) if count else {}
+    ((count, *times),) = view.sql(f"select count(*), {ends} from {_EVENTS}").fetchall()
+    return dict(zip(COLUMNS, zip(times[::2], times[1::2], strict=True), strict=True)) if count else {}
 
 
 def activity(view: "View", clock: Clock, start: int, end: int, bins: int) -> list[tuple[int, int]]:
@@ -36,7 +51,7 @@ def activity(view: "View", clock: Clock, start: int, end: int, bins: int) -> lis
     rows = view.sql(f"""
         select least({bins - 1}, floor(({time} - ({start})) / {max(1, end - start)} * {bins})::bigint),
             count(*), count(error)
-        from events where {time} between {start} and {end} group by 1
+        from {_EVENTS} where {time} between {start} and {end} group by 1
     """).fetchall()
     found = {index: (steps, failed) for index, steps, failed in rows}
     return [found.get(index, (0, 0)) for index in range(bins)]
@@ -63,30 +78,31 @@ def best_connected(view: "View") -> str | None:
 
 
 def neighbours(view: "View", roots: Sequence[str], limit: int, rank: Rank) -> dict[str, tuple[int, list[str]]]:
-    """For each root that has any: how many neighbours it has in either direction, and the first of them."""
+    """For each root that has any: how many neighbours it has in either direction, and the first of them.
+
+    Of equals the older goes first, so that the choice holds still as time moves on.
+    """
     among = _listed(roots)
-    rows = view.sql(f"""
-        with incident as materialized (
-            select source, target, count, time from edges
-            where (source in {among} or target in {among}) and source != target
-        )
-        select root, count(*), min_by(other, (rank, other), {limit}) from (
-            select root, other, {_RANKS[rank]} as rank from (
-                select source as root, target as other, count, time from incident where source in {among}
-                union all select target, source, count, time from incident where target in {among}
-            ) group by root, other
+    query = f"""
+        select root, count(*), min_by(other, (rank, since, other), {limit}) from (
+            select root, other, {_RANKS[rank]} as rank, min(time) as since from (
+                select source as root, target as other, count, time from chosen where source in {among}
+                union all select target, source, count, time from chosen where target in {among}
+            ) where root != other group by root, other
         ) group by root
-    """).fetchall()
+    """
+    rows = _with_edges(view, f"vertex in {among} or target in {among}", query)
     return {root: (count, first) for root, count, first in rows}
 
 
 def edges_among(view: "View", ids: Sequence[str], roots: Sequence[str], limit: int) -> list[Any]:
     """Rows of source, target, links, labels and the number of such pairs in all. Those at a root come first."""
-    return view.sql(f"""
-        select source, target, sum(count)::bigint as links, min(label, {_LABELS_MAX}), count(*) over () from edges
-        where source in {_listed(ids)} and target in {_listed(ids)} group by source, target
+    query = f"""
+        select source, target, sum(count)::bigint as links, min(label, {_LABELS_MAX}), count(*) over ()
+        from chosen group by source, target
         order by source in {_listed(roots)} or target in {_listed(roots)} desc, links desc, source, target limit {limit}
-    """).fetchall()
+    """
+    return _with_edges(view, f"vertex in {_listed(ids)} and target in {_listed(ids)}", query)
 
 
 def edges_of(view: "View", address: str, text: str, skip: int, limit: int) -> list[Any]:

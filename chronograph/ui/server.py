@@ -50,6 +50,7 @@ async def serving(
         # A request whose browser has hung up is cancelled, and that is how a query is stopped.
         runner = web.AppRunner(_app(explorer, sandbox, made), handler_cancellation=True, shutdown_timeout=0.1)
         await runner.setup()
+        asyncio.get_running_loop().run_in_executor(None, explorer.prepare)
         try:
             await web.SockSite(runner, listener).start()
             name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host

@@ -18,18 +18,21 @@ $("token-form").addEventListener("submit", (event) => {
   location.reload();
 });
 
+/** A problem that may go away by itself, so that the same question is worth asking again. */
+class Outage extends Error {}
+
 export async function ask(name, question, signal) {
   const headers = { "Content-Type": "application/json" };
   const token = localStorage.getItem("token");
   if (token) headers.Authorization = `Bearer ${encodeURI(token)}`;
   const body = JSON.stringify(question);
   const response = await fetch(`api/${name}`, { method: "POST", headers, body, signal }).catch((error) => {
-    throw signal?.aborted ? error : new Error("the server does not answer; is `chronograph ui` still running?");
+    throw signal?.aborted ? error : new Outage("the server does not answer; is `chronograph ui` still running?");
   });
   if (response.status === 401 && !$("gate").open) $("gate").showModal();
   const isJson = response.headers.get("Content-Type")?.startsWith("application/json");
   const answer = isJson ? await response.json() : { error: await response.text() };
-  if (!response.ok) throw new Error(answer.error);
+  if (!response.ok) throw new (response.status === 503 ? Outage : Error)(answer.error);
   return answer;
 }
 
@@ -37,6 +40,7 @@ export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 const problems = new Map();
 const busy = new Set();
+const cutOff = new Set();
 
 /** Shows a problem above the page, or with null takes it away. */
 export function report(name, error) {
@@ -54,7 +58,7 @@ export class Channel {
   #wanted = null;
   #running = false;
 
-  /** `show(answer, question)` gets null if the question failed. `extra()` adds what is no reason to ask again. */
+  /** `show(answer, question)` gets null if the question was refused. `extra()` adds what is no reason to ask again. */
   constructor(name, show, extra = () => ({})) {
     Object.assign(this, { name, show, extra });
   }
@@ -65,12 +69,17 @@ export class Channel {
     if (key === this.#wanted?.key) return;
     this.#wanted = question && { key, question };
     if (!question) report(this.name, null);
-    else if (!this.#running) this.#run();
+    else this.retry();
+  }
+
+  retry() {
+    if (!this.#running) this.#run();
   }
 
   async #run() {
+    cutOff.delete(this);
     this.#mark(true);
-    for (let asked = null; this.#wanted && this.#wanted !== asked; ) {
+    for (let asked = null; this.#wanted && this.#wanted !== asked;) {
       asked = this.#wanted;
       let answer = null;
       let problem = null;
@@ -81,6 +90,10 @@ export class Channel {
       }
       if (!this.#wanted) break;
       report(this.name, problem);
+      if (problem instanceof Outage) {
+        cutOff.add(this);
+        continue;
+      }
       try {
         this.show(answer, asked.question);
       } catch (error) {
@@ -97,4 +110,5 @@ export class Channel {
   }
 }
 
+export const retryCutOff = () => [...cutOff].forEach((channel) => channel.retry());
 export const isBusy = () => busy.size > 0;

@@ -42,7 +42,10 @@ export class Canvas {
     if (!this.has(this.#hovered)) this.#hovered = null;
     for (const data of vertices) {
       const vertex = Object.assign(this.#vertices.get(data.id), { data, to: { x: data.x, y: data.y, r: data.radius } });
-      const [name, more] = [clip(keyOf(data.id) || data.id, LABEL.length), data.hidden ? ` +${number(data.hidden)}` : ""];
+      const [name, more] = [
+        clip(keyOf(data.id) || data.id, LABEL.length),
+        data.hidden ? ` +${number(data.hidden)}` : "",
+      ];
       vertex.width = (name.length + more.length) * LABEL.character + 6;
       vertex.circle.style.setProperty("--kind", data.colour);
       vertex.circle.classList.toggle("absent", !data.alive);
@@ -51,7 +54,11 @@ export class Canvas {
       fill(vertex.label, name, more && svg("tspan", {}, more));
     }
     this.#edges = edges.map((edge) => this.#edge(edge));
-    fill($("edges"), this.#edges.map((edge) => edge.path));
+    fill(
+      $("edges"),
+      this.#edges.map((edge) => edge.path),
+    );
+    this.#element.style.setProperty("--ink", clamp(8 / Math.sqrt(edges.length), 0.35, 1)); // Many edges, each fainter.
     const kept = vertices.some((data) => earlier.has(data.id));
     this.#fitting ||= !kept;
     this.#emphasize();
@@ -66,7 +73,10 @@ export class Canvas {
 
   /** Dims all but some vertices, and all edges but some [source, target] pairs. Null ends that. */
   light(lit) {
-    this.#lit = lit && { vertices: new Set(lit.vertices), pairs: new Set(lit.pairs.map((pair) => JSON.stringify(pair))) };
+    this.#lit = lit && {
+      vertices: new Set(lit.vertices),
+      pairs: new Set(lit.pairs.map((pair) => JSON.stringify(pair))),
+    };
     this.#emphasize();
   }
 
@@ -128,7 +138,8 @@ export class Canvas {
     this.#element.classList.toggle("narrowed", Boolean(this.#hovered ?? traced));
     for (const [id, vertex] of this.#vertices) {
       for (const part of [vertex.circle, vertex.label]) part.classList.toggle("near", near.has(id));
-      vertex.priority = 8 * (id === centre) + 4 * (near.has(id) && Boolean(this.#hovered ?? traced)) + 2 * vertex.data.root;
+      vertex.priority =
+        8 * (id === centre) + 4 * (near.has(id) && Boolean(this.#hovered ?? traced)) + 2 * vertex.data.root;
     }
     this.#frame ||= requestAnimationFrame(() => this.#tick());
   }
@@ -183,7 +194,11 @@ export class Canvas {
   #label() {
     const taken = [];
     for (const vertex of [...this.#vertices.values()].sort((a, b) => b.priority - a.priority || b.r - a.r)) {
-      const box = { x: vertex.x, y: vertex.y + vertex.r + LABEL.height - (vertex.data.id === this.#selected ? -3 : 1), width: vertex.width };
+      const box = {
+        x: vertex.x,
+        y: vertex.y + vertex.r + LABEL.height - (vertex.data.id === this.#selected ? -3 : 1),
+        width: vertex.width,
+      };
       const covers = (other) =>
         Math.abs(other.x - box.x) < (other.width + box.width) / 2 && Math.abs(other.y - box.y) < LABEL.height;
       const free = !taken.some(covers);

@@ -9,7 +9,8 @@ const BOX = { width: 360, left: 38, top: 8, base: 78, height: 96 };
 export function chart(element, points) {
   const values = points.map(([, value]) => value).filter((value) => value !== null);
   const [start, end, low, high] = [points[0][0], points.at(-1)[0], Math.min(...values), Math.max(...values)];
-  const x = (time) => BOX.left + (end > start ? clamp((time - start) / (end - start), 0, 1) : 1) * (BOX.width - BOX.left);
+  const x = (time) =>
+    BOX.left + (end > start ? clamp((time - start) / (end - start), 0, 1) : 1) * (BOX.width - BOX.left);
   const y = (value) =>
     BOX.base - (high > low ? (value / 2 - low / 2) / (high / 2 - low / 2) : 0.5) * (BOX.base - BOX.top);
   const line = (part) =>

@@ -33,7 +33,11 @@ export function choice(group, choose) {
 /** Options are [value, text]. Equal ones are left alone, so that a list that is open stays open. */
 export function offer(select, options, value) {
   const key = JSON.stringify(options);
-  if (select.dataset.options !== key) fill(select, options.map(([value, text]) => h("option", { value }, text)));
+  if (select.dataset.options !== key)
+    fill(
+      select,
+      options.map(([value, text]) => h("option", { value }, text)),
+    );
   select.dataset.options = key;
   select.value = value;
 }
@@ -42,7 +46,13 @@ export function offer(select, options, value) {
 export function table(columns, rows) {
   const side = (index) => ({ class: columns[index].numeric ? "number" : null });
   const titles = columns.map(({ name, note }, index) => h("th", side(index), name, note && h("small", {}, note)));
-  const lines = rows.map((row) => h("tr", {}, row.map((cell, index) => h("td", side(index), cell))));
+  const lines = rows.map((row) =>
+    h(
+      "tr",
+      {},
+      row.map((cell, index) => h("td", side(index), cell)),
+    ),
+  );
   return h("table", {}, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, lines));
 }
 

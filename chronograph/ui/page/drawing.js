@@ -50,9 +50,13 @@ $("fit").addEventListener("click", () => canvas.fit());
 
 watch(() => {
   const ready = view.clock && graph.overview && view.open.length > 0;
-  if (graph.overview && !graph.overview.steps) fill($("nothing"), "This graph has taken no step yet.");
+  if (graph.overview?.steps === 0) fill($("nothing"), "This graph has taken no step yet.");
   $("nothing").hidden = ready;
-  offer($("limit"), [...new Set([...LIMITS, view.limit])].map((limit) => [limit, limit]), view.limit);
+  offer(
+    $("limit"),
+    [...new Set([...LIMITS, view.limit])].map((limit) => [limit, limit]),
+    view.limit,
+  );
   $("rank").value = view.rank;
   canvas.select(view.vertex);
   if (ready && view.tab === "graph") {

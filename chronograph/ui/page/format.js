@@ -1,10 +1,13 @@
 // Numbers, times and addresses as text. Times are microseconds since 1970, and are shown in UTC.
 
+import { clamp } from "./dom.js";
+
 export const SECOND = 1e6;
 const MINUTE = 60 * SECOND;
 const HOUR = 60 * MINUTE;
 const DAY = 24 * HOUR;
 const MONTH = 30.44 * DAY;
+const LAST_SECOND = 253_402_300_799;
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 
 const exact = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
@@ -22,7 +25,11 @@ export function brief(value) {
 export const kindOf = (address) => address.slice(0, address.indexOf("/"));
 export const keyOf = (address) => address.slice(address.indexOf("/") + 1);
 export const fieldName = (pointer) =>
-  pointer.slice(1).split("/").map((name) => name.replaceAll("~1", "/").replaceAll("~0", "~")).join(".");
+  pointer
+    .slice(1)
+    .split("/")
+    .map((name) => name.replaceAll("~1", "/").replaceAll("~0", "~"))
+    .join(".");
 
 export function clip(text, limit) {
   const characters = [...text];
@@ -31,12 +38,11 @@ export function clip(text, limit) {
 
 export function iso(micros) {
   const whole = Math.floor(micros / SECOND);
-  const fraction = String(clampFraction(micros - whole * SECOND)).padStart(6, "0").replace(/0+$/, "");
-  return `${new Date(Math.min(whole * 1000, 253402300799000)).toISOString().slice(0, 19)}${fraction && "."}${fraction}Z`;
+  // After the year 2255 a double no longer holds every microsecond, and may round past a second or the year 9999.
+  const fraction = String(clamp(Math.round(micros - whole * SECOND), 0, SECOND - 1)).padStart(6, "0");
+  const second = new Date(Math.min(whole, LAST_SECOND) * 1000).toISOString().slice(0, 19);
+  return `${second}${`.${fraction}`.replace(/\.?0+$/, "")}Z`;
 }
-
-// After the year 2255, a double no longer holds every microsecond.
-const clampFraction = (micros) => Math.max(0, Math.min(SECOND - 1, Math.round(micros)));
 
 /** Reads ISO 8601, from a bare date up. Gives null for anything else. */
 export function parse(text) {

@@ -14,7 +14,8 @@ let lettersShown = null;
 
 const total = (shards, field) => shards.reduce((sum, shard) => sum + (shard[field] ?? 0), 0);
 const numbers = (...names) => names.map((name) => ({ name, numeric: true }));
-const rate = (shards) => (shards[0].steps_per_second === null ? "…" : number(Math.round(total(shards, "steps_per_second"))));
+const rate = (shards) =>
+  shards[0].steps_per_second === null ? "…" : number(Math.round(total(shards, "steps_per_second")));
 
 function spark(values) {
   const most = Math.max(1, ...values);
@@ -31,7 +32,13 @@ function letterItem({ id, vertex, version, recorded, cause, error, traceback, me
   return h(
     "details",
     { "data-id": id, open: open ? "" : null },
-    h("summary", {}, h("b", {}, vertex ?? "A record"), h("span", { class: "error" }, error), h("time", {}, stamp(recorded))),
+    h(
+      "summary",
+      {},
+      h("b", {}, vertex ?? "A record"),
+      h("span", { class: "error" }, error),
+      h("time", {}, stamp(recorded)),
+    ),
     h("p", {}, h("span", { class: "quiet" }, `Letter ${id} (${cause})`), h("code", {}, message)),
     h("pre", {}, traceback || error),
     vertex && version && h("button", { class: "outlined", onclick: visit }, "Trace this step"),
@@ -63,7 +70,11 @@ function show({ shards, letters, letter_count }) {
     rate([shard]),
     number(shard.steps),
   ]);
-  const columns = [{ name: "Partition" }, { name: "Worker" }, ...numbers("Lag", "In flight", "Steps a second", "Steps")];
+  const columns = [
+    { name: "Partition" },
+    { name: "Worker" },
+    ...numbers("Lag", "In flight", "Steps a second", "Steps"),
+  ];
   fill($("shards"), table(columns, rows));
 
   const workers = owners.map((owner) => {
@@ -71,7 +82,10 @@ function show({ shards, letters, letter_count }) {
     return [owner, number(own.length), rate(own)];
   });
   const nobody = h("p", { class: "empty" }, "Nothing runs this graph now.");
-  fill($("workers"), workers.length ? table([{ name: "Worker" }, ...numbers("Partitions", "Steps a second")], workers) : nobody);
+  fill(
+    $("workers"),
+    workers.length ? table([{ name: "Worker" }, ...numbers("Partitions", "Steps a second")], workers) : nobody,
+  );
 
   fill($("letter-note"), letter_count > letters.length && `the latest ${letters.length}`);
   const ids = letters.map((letter) => letter.id).join();

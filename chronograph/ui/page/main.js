@@ -1,6 +1,6 @@
 // Starts the page, and keeps its overview of the graph up to date.
 
-import { Channel, isBusy } from "./api.js";
+import { Channel, isBusy, retryCutOff } from "./api.js";
 import { $, choice, fill } from "./dom.js";
 import { counted } from "./format.js";
 import { change, go, graph, refresh, view, watch } from "./view.js";
@@ -15,13 +15,11 @@ const POLL_MILLIS = 1000;
 
 const markTab = choice($("tabs"), (tab) => go({ tab }));
 let polls = 0;
-let failed = false;
 
 const overview = new Channel(
   "overview",
   (answer) => {
-    failed = !answer;
-    if (failed) return;
+    if (!answer) return;
     graph.overview = answer;
     document.title = `${answer.name} · Chronograph`;
     fill($("name"), answer.name).title = answer.log;
@@ -44,9 +42,10 @@ watch(() => {
 });
 
 setInterval(() => {
-  if ((view.at && !failed) || document.hidden || isBusy() || $("gate").open) return;
-  polls += 1;
+  if (document.hidden || isBusy() || $("gate").open) return;
+  if (!view.at) polls += 1;
   refresh();
+  retryCutOff();
 }, POLL_MILLIS);
 
 refresh();

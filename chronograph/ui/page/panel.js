@@ -45,14 +45,22 @@ function stateRow({ field, text, numeric }) {
 }
 
 const vertex = new Channel("vertex", (answer, { address }) => {
-  const { state = null, steps = [], taken = 0, later = 0, version, colour = "" } = answer ?? {};
-  const absence = taken ? "It has no state at this moment." : `It has taken no step${later ? " yet" : ""}.`;
+  const { state = null, steps = [], taken = 0, later = 0, pruned = 0, version, colour = "" } = answer ?? {};
+  const absence = version ? "It has no state at this moment." : `It has taken no step${later ? " yet" : ""}.`;
   $("dot").style.background = colour;
   fill($("version"), version && `after version ${number(version)}`);
   fill($("state"), state?.length ? state.map(stateRow) : h("p", { class: "quiet" }, state ? "It is empty." : absence));
-  fill($("history"), steps.map((step) => historyStep(step, () => go({ step: String(step.version) }))));
+  fill(
+    $("history"),
+    steps.map((step) => historyStep(step, () => go({ step: String(step.version) }))),
+  );
   if (view.list === "history") {
-    fill($("counted"), counted(taken, "step"), later > 0 && `, ${number(later)} later`);
+    fill(
+      $("counted"),
+      counted(taken, "step"),
+      later > 0 && `, ${number(later)} later`,
+      pruned > 0 && `, ${number(pruned)} pruned`,
+    );
     pages(taken, steps.length, ["Newer", "Older"]);
   }
   const fields = (state ?? []).filter((row) => row.numeric).map((row) => row.field);
@@ -94,7 +102,9 @@ const trace = new Channel("trace", (answer) => {
   const own = steps.find((step) => step.depth === 0);
   const part = (title, sign, otherwise, more) => {
     const chosen = steps.filter((step) => Math.sign(step.depth) === sign);
-    const items = chosen.map((step) => tracedStep(step, () => reach(step.vertex, step.version && String(step.version))));
+    const items = chosen.map((step) =>
+      tracedStep(step, () => reach(step.vertex, step.version && String(step.version))),
+    );
     return [
       h("h3", {}, title, more && h("span", {}, ` the nearest ${number(items.length)}`)),
       items.length ? h("ol", {}, items) : h("p", { class: "quiet" }, otherwise),
@@ -114,7 +124,9 @@ const trace = new Channel("trace", (answer) => {
       part("Effects", 1, "It sent nothing.", more_effects),
     ],
   );
-  canvas.light(own && { vertices: steps.map((step) => step.vertex), pairs: steps.map((step) => [step.sender, step.vertex]) });
+  canvas.light(
+    own && { vertices: steps.map((step) => step.vertex), pairs: steps.map((step) => [step.sender, step.vertex]) },
+  );
 });
 
 watch(() => {

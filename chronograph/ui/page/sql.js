@@ -14,9 +14,19 @@ let offered = null;
 
 function showResult({ columns, rows, more, seconds }, { clock, at }) {
   const cells = rows.map((row) => row.map((cell) => cell ?? h("span", { class: "quiet" }, "null")));
-  fill($("result"), table(columns.map((column) => ({ ...column, note: column.type.toLowerCase() })), cells));
+  fill(
+    $("result"),
+    table(
+      columns.map((column) => ({ ...column, note: column.type.toLowerCase() })),
+      cells,
+    ),
+  );
   const moment = at ? `at ${at}, by ${clock === "event" ? "event" : "recording"} time` : "on the latest snapshot";
-  fill($("outcome"), more && "The first ", `${counted(rows.length, "row")} in ${number(Math.ceil(seconds * 1000))} ms, ${moment}`);
+  fill(
+    $("outcome"),
+    more && "The first ",
+    `${counted(rows.length, "row")} in ${number(Math.ceil(seconds * 1000))} ms, ${moment}`,
+  );
 }
 
 async function run() {
@@ -36,7 +46,9 @@ async function run() {
 }
 
 function browse(name) {
-  change({ sql: `from ${/^(vertices|edges|events|edge_events|in_flight)$/.test(name) ? name : quoted(name)} limit 100` });
+  change({
+    sql: `from ${/^(vertices|edges|events|edge_events|in_flight)$/.test(name) ? name : quoted(name)} limit 100`,
+  });
   run();
 }
 
@@ -47,7 +59,10 @@ watch(() => {
   const names = graph.overview?.[view.at && view.clock === "event" ? "views_by_event_time" : "views"] ?? [];
   if (JSON.stringify(names) === offered) return;
   offered = JSON.stringify(names);
-  fill($("views"), names.slice(0, VIEWS_MAX).map((name) => h("button", { onclick: () => browse(name) }, name)));
+  fill(
+    $("views"),
+    names.slice(0, VIEWS_MAX).map((name) => h("button", { onclick: () => browse(name) }, name)),
+  );
 });
 
 $("run").addEventListener("click", run);

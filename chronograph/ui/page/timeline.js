@@ -32,7 +32,10 @@ function share(time) {
 
 /** Goes to a share of the stretch, at a time no finer than the slider can tell. The very end is live. */
 function seek(part) {
-  const { window: [start, end], span } = graph.overview;
+  const {
+    window: [start, end],
+    span,
+  } = graph.overview;
   const grain = 10 ** clamp(Math.floor(Math.log10((end - start) / 5000)), 0, 6);
   const time = part >= 1 ? end : clamp(Math.round((start + part * (end - start)) / grain) * grain, start, end);
   change(time >= span[1] ? { at: null, to: null } : { at: iso(time) });
@@ -60,12 +63,21 @@ function zoom(factor, pivot) {
   const [first, last] = graph.overview.span;
   const [start, end] = [parse(view.from) ?? first, parse(view.to) ?? last];
   const length = Math.min(last - first, Math.max(1000, Math.round((end - start) * factor)));
-  const from = clamp(Math.round(pivot - clamp((pivot - start) / (end - start || 1), 0, 1) * length), first, last - length);
+  const from = clamp(
+    Math.round(pivot - clamp((pivot - start) / (end - start || 1), 0, 1) * length),
+    first,
+    last - length,
+  );
   change({ from: from > first ? iso(from) : null, to: from + length < last ? iso(from + length) : null });
 }
 
 function paint() {
-  const { bins, window: [start, end], saved, clock } = graph.overview;
+  const {
+    bins,
+    window: [start, end],
+    saved,
+    clock,
+  } = graph.overview;
   const width = $("track").clientWidth;
   const key = JSON.stringify([bins, start, end, saved, width]);
   if (key === painted) return;
@@ -74,7 +86,13 @@ function paint() {
   const step = width / bins.length;
   const bar = (count, index, kind) => {
     const height = count && Math.max(2, (count / most) * (CHART.base - CHART.top));
-    return svg("rect", { class: kind, x: index * step, y: CHART.base - height, width: Math.max(1, step - 1.5), height });
+    return svg("rect", {
+      class: kind,
+      x: index * step,
+      y: CHART.base - height,
+      width: Math.max(1, step - 1.5),
+      height,
+    });
   };
   const inside = ([, time]) => clock === "recorded" && start <= time && time <= end;
   bars = bins.map(([steps], index) => bar(steps, index, "steps"));
@@ -118,7 +136,10 @@ const pointed = ({ clientX }) => (clientX - $("track").getBoundingClientRect().l
 
 slider.addEventListener("input", () => (play(false), seek(slider.value / slider.max)));
 slider.addEventListener("pointermove", (event) => {
-  const { bins, window: [start, end] } = graph.overview;
+  const {
+    bins,
+    window: [start, end],
+  } = graph.overview;
   const [steps, failed] = bins[clamp(Math.floor(pointed(event) * bins.length), 0, bins.length - 1)];
   const time = stamp(start + pointed(event) * (end - start), isFine());
   slider.title = `${time}\n${counted(steps, "step")}${failed ? `, ${failed} failed` : ""}`;
