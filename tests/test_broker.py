@@ -14,7 +14,7 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from chronograph.broker import LocalKafka
+from chronograph.broker import LocalKafka, classes
 from chronograph.broker.directory import Directory
 from chronograph.broker.java import LOG4J, jars, java_command, kafka_artifact
 from chronograph.broker.ports import free_ports
@@ -58,7 +58,7 @@ def test_a_broker_serves_on_loopback_keeps_its_data_and_reports_its_death(tmp_pa
         commit(kafka, b"kept")
     assert not jvms(folder)
 
-    with LocalKafka(folder) as on_another_port:
+    with LocalKafka(folder, frugal=True) as on_another_port:
         assert read(on_another_port, 1) == [b"kept"]
         jvms(folder)[0].kill()
         with pytest.raises(ChronographError, match="node 0 ended with status -9"):
@@ -132,6 +132,25 @@ def test_jars_are_of_one_kafka_version_and_need_no_resolver_the_second_time(monk
     assert {jar.parent.name for jar in first if jar.name.startswith("kafka")} == {coordinates[0].split(":")[2]}
     monkeypatch.setitem(sys.modules, "chronograph.broker.maven", None)
     assert jars(coordinates) == first
+
+
+def test_classes_are_archived_once_and_java_accepts_the_archive(tmp_path, monkeypatch):
+    def version(*options):
+        command = java_command([LOG4J], "-version", options=[*archive.options(), *options])
+        return subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+    monkeypatch.setattr(classes, "cache_file", lambda key, suffix: tmp_path / f"archive{suffix}")
+    archive = classes.ClassArchive([LOG4J], [], tmp_path / "listed")
+    assert "sharing" not in version()
+    archive.build()
+    made = (tmp_path / "archive.jsa").stat()
+    archive.build()
+    assert (tmp_path / "archive.jsa").stat().st_ino == made.st_ino
+    assert "sharing" in version("-Xshare:on")
+
+    (tmp_path / "archive.jsa").unlink()
+    (tmp_path / "archive.jsa").write_bytes(bytes(made.st_size))
+    assert "sharing" not in version()
 
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):

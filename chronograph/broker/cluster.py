@@ -25,6 +25,8 @@ class LocalKafka:
     Nodes are numbered from 0, which is also their broker id. Node n listens on `port + n`; with no `port`, on a free
     one. `settings` are Kafka's broker settings, and override ours on every node. `listeners` adds a first port for
     each further security protocol, such as `{"SASL_SSL": 9192}`, whose keys and mechanisms go in `settings`.
+    `frugal` gives up some top speed for half the CPU time in the first minutes, which suits tests. Several nodes always
+    are frugal.
     """
 
     def __init__(
@@ -34,6 +36,7 @@ class LocalKafka:
         nodes: int = 1,
         settings: Mapping[str, str] | None = None,
         listeners: Mapping[str, int] | None = None,
+        frugal: bool = False,
     ) -> None:
         if nodes < 1:
             raise ChronographError(f"A cluster needs at least one node, not {nodes}.")
@@ -41,6 +44,7 @@ class LocalKafka:
         self.ports = free_ports(nodes) if port is None else list(range(port, port + nodes))
         self._settings = dict(settings or {})
         self._listeners = dict(listeners or {})
+        self._frugal = frugal or nodes > 1
         self._claim: Directory | None = None
         self._nodes: list[Node] = []
 
@@ -73,6 +77,7 @@ class LocalKafka:
             for node in self._nodes:
                 node.launch()
             self.wait_ready()
+            self._nodes[0].classes.build()
         except BaseException:
             self._end(grace=0)
             raise
@@ -123,7 +128,7 @@ class LocalKafka:
         for number, ports in enumerate(by_node):
             folder = self.directory / f"node-{number}"
             settings = node_settings(number, folder / "data", ports, controller_ports) | self._settings
-            self._nodes.append(Node(folder, settings, frugal=len(self.ports) > 1))
+            self._nodes.append(Node(folder, settings, frugal=self._frugal))
 
     def _node(self, number: int) -> Node:
         if not self._nodes:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from chronograph.broker.classes import ClassArchive
 from chronograph.broker.java import LOG4J, java_command, kafka_artifact
 from chronograph.broker.process import Tethered
 from chronograph.broker.settings import as_properties
@@ -25,10 +26,11 @@ _CAUSE = re.compile(r"\b(ERROR|FATAL)\b|^(Caused by: |Exception in |Error|[\w.$]
 
 class Node:
     def __init__(self, folder: Path, settings: Mapping[str, str], *, frugal: bool) -> None:
-        """A `frugal` node does without the optimising compiler, on which several JVMs would spend every core."""
+        """A `frugal` node does without the optimising compiler, which takes half of a young broker's CPU time."""
         folder.mkdir(exist_ok=True)
         self.process: Tethered | None = None
         self.log = folder / "kafka.log"
+        self.classes = ClassArchive(_COORDINATES, _OPTIONS, folder / "classes.list")
         self._data = Path(settings["log.dirs"])
         self._options = [_QUICK_COMPILER_ONLY] if frugal else []
         self._properties = folder / "server.properties"
@@ -51,7 +53,9 @@ class Node:
 
     def _run(self, main_class: str, arguments: Sequence[str | Path], options: Sequence[str]) -> None:
         self.end()
-        command = java_command(_COORDINATES, main_class, *arguments, options=[*_OPTIONS, *options])
+        command = java_command(
+            _COORDINATES, main_class, *arguments, options=[*_OPTIONS, *self.classes.options(), *options]
+        )
         self.process = Tethered(command, self.log)
 
 
