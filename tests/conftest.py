@@ -1,3 +1,4 @@
+import gc
 import os
 import uuid
 from pathlib import Path
@@ -6,17 +7,47 @@ import pytest
 from hypothesis import settings
 
 from chronograph.broker import LocalKafka
+from chronograph.log import patience
 from tests.support.workers import Workers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-# Files that mostly wait go first, so that the others fill the cores meanwhile and nothing long is left for the end.
-FIRST = ("tests/faults/", "tests/workers/", "tests/connect/", "tests/operators/", "tests/test_", "tests/cli/")
+# Each process takes a file at a time. The longest go first and the shortest last, so that all end together. Those that
+# only compute stand among those that mostly wait, so that no core idles.
+ORDER = """
+    faults/test_fault_run simulation/test_simulation faults/test_runaways faults/test_outages connect/ simulation/
+    faults/ test_broker test_notebooks workers/ operators/ test_ cli/ examples/ *
+    triggers/ past/ programs/ computing/ history/ algorithms/ wire/
+""".split()  # noqa: SIM905
+
+SHARED_BROKER = {
+    # It is never killed, so a heartbeat that comes late on a busy machine must not put it out of service.
+    "broker.session.timeout.ms": "300000",
+    # Chores that take longer with each graph that the tests leave behind, or that keep an idle broker writing.
+    "replica.high.watermark.checkpoint.interval.ms": "3600000",
+    "log.flush.offset.checkpoint.interval.ms": "3600000",
+    "log.flush.start.offset.checkpoint.interval.ms": "3600000",
+    "metadata.max.idle.interval.ms": "0",
+}
 
 
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: not item.nodeid.startswith(FIRST))
+    def rank(item):
+        matches = (index for index, start in enumerate(ORDER) if item.nodeid.startswith(f"tests/{start}"))
+        return next(matches, ORDER.index("*"))
+
+    items.sort(key=rank)
+
+
+def pytest_collection_finish():
+    """A full collection of garbage would walk all that the tests import, and stop every thread for up to a second."""
+    gc.freeze()
+
+
+def pytest_runtest_logfinish():
+    """Kafka clients that a test dropped end here, and not at some moment of a later test, on any of its threads."""
+    gc.collect(1)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,14 +56,22 @@ def _private_environment(tmp_path_factory):
         for variable in [name for name in os.environ if name.startswith(("CHRONOGRAPH_URL", "CHRONOGRAPH_KAFKA_"))]:
             patch.delenv(variable)
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Else each subprocess compiles the package again.
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")  # Its threads spin in each subprocess that imports NumPy.
         patch.setenv("CHRONOGRAPH_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
 
 
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
-    with LocalKafka(tmp_path_factory.mktemp("kafka")) as broker:
+    with LocalKafka(tmp_path_factory.mktemp("kafka"), settings=SHARED_BROKER, frugal=True) as broker:
         yield broker
+        broker.kill()  # An orderly stop would flush thousands of partitions.
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """A call's short time-out does not cut off its requests to the broker, which may be slow but is not down."""
+    monkeypatch.setattr(patience, "_LEAST_SECONDS", 30.0)
 
 
 @pytest.fixture
@@ -42,7 +81,10 @@ def name():
 
 @pytest.fixture(params=["file", "kafka"])
 def url(request, tmp_path):
-    return request.getfixturevalue("kafka").url if request.param == "kafka" else str(tmp_path / "test.chronograph")
+    if request.param == "file":
+        return str(tmp_path / "test.chronograph")
+    request.getfixturevalue("patient")
+    return request.getfixturevalue("kafka").url
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ def test_the_demo_runs_from_an_installed_package(source, tmp_path):
         requirement = f"git+{ROOT.as_uri()}"
     else:
         pytest.skip("this is no git checkout")
-    subprocess.run([*pip, "install", "--no-deps", "--target", site, requirement], check=True)
+    subprocess.run([*pip, "install", "--no-deps", "--no-compile", "--target", site, requirement], check=True)
     script = "import chronograph.cli, chronograph.wire.resources as found; print(found._ROOT); chronograph.cli.main()"
     printed = subprocess.run(
         [sys.executable, "-c", script, "demo"], cwd=site, capture_output=True, text=True, check=True

@@ -131,7 +131,7 @@ def test_the_loop_goes_on_while_the_log_is_held_up_and_a_failed_flush_raises(tmp
             assert list(map(type, outcomes)) == [cg.Unreachable] * 2
 
     define().connect(tmp_path / "g").close()
-    run(define().connect_async(tmp_path / "g", run=False, timeout=0.5), body)
+    run(define().connect_async(tmp_path / "g", run=False, timeout=2), body)
 
 
 def test_a_bad_command_fails_alone():
@@ -144,7 +144,7 @@ def test_a_bad_command_fails_alone():
 
 def test_each_ask_has_its_own_time_limit():
     async def body(g):
-        asks = g.ask("slow/a", 5), g.ask("slow/b", 0.8, timeout=30), g.ask("slow/c", 5, timeout=0.05)
+        asks = g.ask("slow/a", 60), g.ask("slow/b", 0.8, timeout=30), g.ask("slow/c", 60, timeout=0.05)
         stalled, patient, hasty = await asyncio.gather(*asks, return_exceptions=True)
         assert isinstance(stalled, cg.Timeout) and "without progress" in str(stalled)
         assert patient == 0.8

@@ -17,7 +17,7 @@ from chronograph.client.waiting import Waiter
 from chronograph.gateway.io_loop import backoff
 from chronograph.runtime.tenure import Tenure
 from tests.calls.conftest import counted, got, recording
-from tests.support.workers import eventually
+from tests.support.workers import eventually, settle_gives_up
 
 SCRIPTS = {}
 THEN = datetime(2020, 1, 1, tzinfo=UTC)
@@ -315,7 +315,7 @@ def test_json_laid_out_in_lines_by_another_producer_stays_readable(g):
     assert g.history(call)[0].state["pending"]["1"]["message"] == {"a": [1, 2]}
 
 
-def test_settle_waits_for_a_slow_call_and_nothing_else_does(g):
+def test_settle_waits_for_a_slow_call_and_nothing_else_does(g, patient):
     release = threading.Event()
 
     async def slow(io, msg):
@@ -326,8 +326,7 @@ def test_settle_waits_for_a_slow_call_and_nothing_else_does(g):
     g.send("node/patient", {"to": call, "message": 1})
     g.flush()
     eventually(lambda: g.get(call))
-    with pytest.raises(cg.Timeout, match=rf"pending \(1\), for instance at {call}"):
-        g.settle(timeout=0.3)
+    settle_gives_up(g, rf"pending \(1\), for instance at {call}")
     assert g.ask("typed/b", Typed(1))["number"] == 2
     assert g.snapshot().state(call)["pending"]["1"]["sender"] == "node/patient"
     release.set()
@@ -340,9 +339,9 @@ def test_calls_that_end_one_by_one_are_progress():
 
     @graph.io
     async def call(io, msg):
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(0.12)
 
-    with graph.connect(":memory:", timeout=1) as g:
+    with graph.connect(":memory:", timeout=3) as g:
         for _ in range(35):
             g.send("call/a", None)
         g.settle()
@@ -354,7 +353,7 @@ def test_a_call_that_blocks_its_loop_stalls_no_step(g):
 
     async def block(io, msg):
         entered.set()
-        io.reply(release.wait(20))
+        io.reply(release.wait(60))
 
     g.send("node/blocked", {"to": script(block), "message": 1})
     g.flush()

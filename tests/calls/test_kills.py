@@ -18,7 +18,7 @@ def test_calls_and_a_source_go_on_from_a_checkpoint_after_a_kill(url, workers, t
         places = graph.places(graph.topics.checkpoints)
         eventually(lambda: g.get("feed/source") == {"cursor": 400} and all(counted(g, each) == 20 for each in tallies))
         eventually(lambda: any(bounds.start for bounds in graph.log.bounds(places).values()), what="a checkpoint")
-        assert len(g.get("call/0")["pending"]) == 60
+        eventually(lambda: len(g.get("call/0")["pending"]) == 60 and journal.read_text().count("\n") >= 105)
         victim.end()
         workers.thread(mortal.graph, url)
         eventually(lambda: g.get("feed/source") == {"cursor": mortal.NUMBERS})

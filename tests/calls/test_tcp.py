@@ -10,15 +10,11 @@ import psutil
 import pytest
 
 import chronograph as cg
+from chronograph.broker.ports import free_ports
 from tests.calls.conftest import counted, got, recording
 from tests.support.workers import eventually
 
 PORTS = {}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def listening(port):
@@ -28,7 +24,7 @@ def listening(port):
 
 def make_graph(name):
     graph = recording(name)
-    PORTS.update(lines=free_port(), bare=free_port())
+    PORTS["lines"], PORTS["bare"] = free_ports(2)
     graph.source(cg.io.tcp_in(PORTS["lines"], max_line_bytes=200))
     graph.source(cg.io.tcp_in(PORTS["bare"], to="node/bare", max_connections=1), kind="bare")
     graph.io(cg.io.tcp_out(PORTS["lines"]))

@@ -18,6 +18,8 @@ class Seen(NamedTuple):
 class Web(ThreadingHTTPServer):
     """`answer(request)` returns (status, headers, body), or None to hang up."""
 
+    request_queue_size = 128  # A connection that finds the queue full is tried again only after a second.
+
     def __init__(self, answer=lambda request: (200, {}, b"")):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.answer, self.seen = answer, []

@@ -1,11 +1,11 @@
 """The command line, run as users run it."""
 
-import socket
 import subprocess
 import sys
 from datetime import UTC, datetime
 
 import chronograph as cg
+from chronograph.broker.ports import free_ports
 from tests.support.workers import eventually
 
 DEPOSIT = '{"type": "Deposit", "amount": 5}'
@@ -19,6 +19,8 @@ def test_a_worker_and_every_command(cli, url, name, workers, monkeypatch):
     cli("send", name, "account/alice", DEPOSIT, "--wait", "--time", "2020-01-01")
     before = datetime.now(UTC).isoformat()
     assert cli("ask", name, "account/alice", TRANSFER).stdout == "3\n"
+    with cg.connect(name, url) as g:  # The answer may come before the transfer has arrived.
+        eventually(lambda: g.get("account/bob"))
     assert cli.rows("get", name, "account/bob", "account/none") == [
         {"id": "account/bob", "state": {"balance": 2}},
         {"id": "account/none", "state": None},
@@ -84,8 +86,7 @@ def test_the_demo_shows_the_present_the_past_and_a_history(cli, url):
 
 
 def test_the_kafka_command_serves_until_stopped(workers, name):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    (port,) = free_ports(1)
     broker = workers.run("-m", "chronograph", "kafka", "--port", port)
     eventually(lambda: f"CHRONOGRAPH_URL=kafka://127.0.0.1:{port}" in broker.output, 120)
     with cg.Graph(name, 1).connect(f"kafka://127.0.0.1:{port}") as g:

@@ -62,6 +62,6 @@ class Service:
     def wait_healthy(self):
         def probe():
             assert self.process.poll() is None, self.process.output
-            return self.healthy() or time.sleep(0.5)
+            return self.healthy() or time.sleep(1)
 
         eventually(probe, 200, "a passing health check")

@@ -31,7 +31,8 @@ def test_rounds(connect, name):
         return [entry[1:] for entry in seen(g)[before:]]
 
     waits_for_work_anywhere = ("diary/a", say("ask", round=[say("done")])), ("diary/b", relay(8, say("late")))
-    assert epoch_of(*waits_for_work_anywhere) == [(0, "ask"), (0, "late"), (1, "done")]
+    *either_order, last = epoch_of(*waits_for_work_anywhere)  # The commands go to two shards.
+    assert (sorted(either_order), last) == ([(0, "ask"), (0, "late")], (1, "done"))
 
     from_others = [(f"diary/{key}", {"round": [relay(0, say("message"))]}) for key in "bcdef"]
     found = epoch_of(*from_others, ("diary/a", say("ask", round=[say("first")])))
@@ -79,7 +80,7 @@ def test_epochs_close_by_themselves_and_then_nothing_is_written(connect, name, o
         time.sleep(0.2)
         return stored.log.bounds(places) == before
 
-    eventually(rests_for_ten_periods, 10)
+    eventually(rests_for_ten_periods)
 
 
 def test_workers_finish_the_closing_of_a_client_that_died(connect, name, monkeypatch):
@@ -110,7 +111,8 @@ def test_a_waiting_notification_outlives_its_worker(url, name, workers, monkeypa
 
 
 @pytest.mark.parametrize(("ordered", "order"), [(False, ["ask", "next", "done"]), (True, ["ask", "done", "next"])])
-def test_epochs_overlap_unless_ordered(url, name, workers, ordered, order):
+def test_epochs_overlap_unless_ordered(url, name, workers, monkeypatch, ordered, order):
+    monkeypatch.setattr(closer, "MARKER_SECONDS", 3600)
     graph = diaries(name, ordered=ordered)
     workers.thread(graph, url)
     with graph.connect(url, run=False) as g:

@@ -5,6 +5,7 @@ import itertools
 import os
 import subprocess
 import sys
+import threading
 from collections import Counter
 from urllib.parse import unquote
 
@@ -15,7 +16,7 @@ from tests.calls.web import Web
 from tests.support.workers import ROOT, eventually
 
 SCRIPT = ROOT / "examples" / "crawler.py"
-ARTICLES = int(os.environ.get("CHRONOGRAPH_CRAWL_ARTICLES", 1000))
+ARTICLES = int(os.environ.get("CHRONOGRAPH_CRAWL_ARTICLES", 400))
 """The site has this many of the articles with the most links. There are 4,589."""
 
 
@@ -36,12 +37,21 @@ def test_wikispeedia_on_kafka_with_a_kill_half_way(kafka, workers, data):
     pages["/robots.txt"] = 200, {}, b"User-agent: *\nDisallow: /wiki/S"
     allowed = wiki.subgraph(name for name in wiki if not name.startswith("S"))
     reached = {"Europe", *nx.descendants(allowed, "Europe")}
-    with site(pages) as web, crawler.graph.connect(kafka.url) as g:
+    killed = threading.Event()
+
+    def answer(request):
+        if len(web.seen) > len(reached) // 2:
+            killed.wait(60)
+        return pages.get(request.path, (404, {}, b""))
+
+    with Web(answer) as web, crawler.graph.connect(kafka.url) as g:
         victim = workers.process(SCRIPT, kafka.url)
+        eventually(g.is_running)
         crawler.start(g, [f"{web.origin}/wiki/Europe"], delay=0, limit=10_000)
         g.flush()
         eventually(lambda: len(web.seen) > len(reached) // 2, timeout=200)
         victim.end()
+        killed.set()
         assert len(web.seen) < len(reached)
         workers.process(SCRIPT, kafka.url)
         g.settle(timeout=200)

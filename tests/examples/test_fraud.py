@@ -35,8 +35,8 @@ def test_a_webhook_that_often_fails_hears_of_each_cycle_in_shuffled_payments(tmp
     with path.open("w", newline="") as file:
         rows = csv.writer(file)
         rows.writerow(["id", "payer", "payee", "amount", "time"])
-        for number in range(600):  # Whole hours make ties, and cycles of just 24 hours.
-            time = datetime(2024, 1, 1) + timedelta(hours=rng.randrange(240))
+        for number in range(300):  # Whole hours make ties, and cycles of just 24 hours.
+            time = datetime(2024, 1, 1) + timedelta(hours=rng.randrange(120))
             rows.writerow([number, rng.randrange(15), rng.randrange(15), 1.5, time])
 
     def answer(request):

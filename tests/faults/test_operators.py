@@ -25,7 +25,9 @@ def test_group_offsets_do_not_matter(kafka, admin, graph, g, workers, offset):
     runner.stop(30)
     deposit_everywhere(g)
     group = f"{graph.name}.workers"
-    (committed,) = admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)]).values()
+    (committed,) = admin.list_consumer_group_offsets(
+        [ConsumerGroupTopicPartitions(group)], require_stable=True
+    ).values()
     assert sum(partition.offset for partition in committed.result().topic_partitions) == 12  # For lag monitors.
     if offset is None:
         admin.delete_consumer_groups([group])[group].result()
@@ -57,7 +59,7 @@ def test_added_partitions_stop_a_running_worker_and_refuse_a_new_one(kafka, admi
     with pytest.raises(cg.UnsafeTopics, match=words):
         workers.thread(graph, kafka.url)
     with pytest.raises(cg.UnsafeTopics, match=words):
-        g.settle(timeout=1)
+        g.settle(timeout=30)
 
 
 def test_a_graph_deleted_and_created_again_starts_afresh(kafka, admin, graph, g, workers):

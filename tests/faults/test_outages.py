@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -46,15 +47,26 @@ CALLS_WITH_OWN_TIMEOUT = {
 }
 
 
+def deposit_patiently(g, id):
+    """On a busy machine, a connection's short time-out may pass though the broker is up."""
+
+    def attempt():
+        with suppress(cg.Unreachable):
+            return g.ask("account/b", Deposit(1), timeout=120, id=id)
+
+    return eventually(attempt)
+
+
 def test_every_call_fails_while_the_broker_is_down_and_works_again_after(tmp_path, workers):
     graph = bank(partitions=1)
-    with LocalKafka(tmp_path / "kafka") as kafka, ThreadPoolExecutor(16) as pool:
+    with LocalKafka(tmp_path / "kafka", frugal=True) as kafka, ThreadPoolExecutor(16) as pool:
+        graph.connect(kafka.url).close()  # A broker that has just started may take over 3 s to create topics.
         runner = workers.thread(graph, kafka.url, timeout=3)
         # A call that fell back on its connection's time-out of a quarter of an hour would hang the test.
         calls = [(graph.connect(kafka.url, timeout=3), call) for call in CALLS.values()]
         calls += [(graph.connect(kafka.url, timeout=900), call) for call in CALLS_WITH_OWN_TIMEOUT.values()]
-        for g, _ in calls:
-            g.ask("account/b", Deposit(1), timeout=60)
+        for number, (g, _) in enumerate(calls):
+            assert deposit_patiently(g, str(number)) == number + 1
         shared = calls[0][0]
         kafka.kill()
         shared.send("account/a", Deposit(1))  # Another thread's flush will be the first to learn of its loss.
@@ -65,7 +77,7 @@ def test_every_call_fails_while_the_broker_is_down_and_works_again_after(tmp_pat
             shared.flush()
         kafka.restart()
         kafka.wait_ready()
-        assert calls[0][0].ask("account/b", Deposit(0), timeout=120) == len(calls)
+        assert deposit_patiently(shared, "after") == len(calls) + 1
         runner.stop(30)
         for g, _ in calls:
             g.close()

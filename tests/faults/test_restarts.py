@@ -53,7 +53,7 @@ def test_a_restart_when_the_tail_is_an_unfinished_transaction(kafka, graph, g, w
         dead.abort_transaction(30)
     assert sum(g.snapshot().steps) <= committed_before
     workers.thread(graph, kafka.url)
-    assert g.ask("account/a", Deposit(1), timeout=20) == committed_before + 1  # Well before its time-out of a minute.
+    assert g.ask("account/a", Deposit(1), timeout=45) == committed_before + 1  # Before its time-out of a minute.
     assert balances(g) == {"a": committed_before + 1}
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import chronograph as cg
 from tests.support.scripted import Scripted
-from tests.support.workers import eventually
+from tests.support.workers import eventually, settle_gives_up
 
 RUNAWAYS = """
 import os, re, time
@@ -45,7 +45,8 @@ def node(v, msg):
 @pytest.fixture
 def start(url, name, workers, tmp_path):
     (tmp_path / "runaways.py").write_text(RUNAWAYS)
-    return lambda: workers.process("runaways.py", url, GRAPH_NAME=name)
+    # Under the same id a worker takes a dead one's place in the group at once, and not when its session expires.
+    return lambda: workers.process("runaways.py", url, GRAPH_NAME=name, CHRONOGRAPH_KAFKA_GROUP_INSTANCE_ID="only")
 
 
 def test_a_runaway_step_becomes_a_dead_letter_and_the_graph_goes_on(url, name, start):
@@ -125,9 +126,8 @@ def test_an_endless_loop_starves_nobody_and_settle_names_it(connect, name, copie
         lambda v: [v.send("node/pong" if v.key == "ping" else "node/ping", bounce) for _ in range(copies)]
     )
     step("node/ping", lambda v: v.send(v.id, bounce))
-    with pytest.raises(cg.Timeout, match="the busiest vertices are") as timeout:
-        g.settle(timeout=1)
-    assert set(re.findall(r"node/\w+", str(timeout.value))) <= {"node/ping", "node/pong"}
+    said = settle_gives_up(g, "the busiest vertices are")
+    assert set(re.findall(r"node/\w+", said)) <= {"node/ping", "node/pong"}
     for number in range(6):
         assert step(f"node/{number}", lambda v: [v.timer("t", "ring", after=0), v.key][1]) == str(number)
     eventually(lambda: all(g.get([f"node/{number}" for number in range(6)])), what="the timers")
@@ -142,15 +142,15 @@ def test_without_a_timeout_settle_still_gives_up_on_a_loop():
     step = Scripted()
     loop = step.message(lambda v: v.send(v.id, loop))
     with step.graph.connect(":memory:", timeout=1) as g:
-        g.send("node/ouroboros", loop)
+        g.ask("node/ouroboros", loop, timeout=60)
         with pytest.raises(cg.Timeout, match=r"1 s without progress.*node/ouroboros"):
             g.settle()
 
 
 def test_without_a_timeout_settle_waits_out_slow_progress():
     step = Scripted()
-    hop = step.message(lambda v: [time.sleep(0.05), int(v.key) < 60 and v.send(f"node/{int(v.key) + 1}", hop)])
-    with step.graph.connect(":memory:", timeout=1) as g:
+    hop = step.message(lambda v: [time.sleep(0.08), int(v.key) < 60 and v.send(f"node/{int(v.key) + 1}", hop)])
+    with step.graph.connect(":memory:", timeout=3) as g:
         g.send("node/0", hop)
         g.settle()
         assert g.get("node/60") == {}
@@ -159,7 +159,7 @@ def test_without_a_timeout_settle_waits_out_slow_progress():
 def test_one_vertex_sends_to_a_million_others(kafka, name, workers, tmp_path):
     (tmp_path / "fan.py").write_text(
         "import chronograph as cg\n"
-        f"graph = cg.Graph({name!r}, 4)\n"
+        f"graph = cg.Graph({name!r}, 4, step_timeout=120)\n"
         "@graph.behavior\n"
         "def hub(v, msg):\n"
         "    for number in range(msg):\n"
@@ -171,12 +171,13 @@ def test_one_vertex_sends_to_a_million_others(kafka, name, workers, tmp_path):
     )
     started = [workers.process("fan.py", kafka.url) for _ in range(2)]
     eventually(lambda: all("Running" in worker.output for worker in started))
+    rejoins = [worker.output.count("Joining again") for worker in started]  # Sharing the shards out may cause some.
     with cg.connect(name, kafka.url) as g:
         g.send("hub/1", 1_000_000)
-        g.settle()
+        g.settle(timeout=240)
         assert g.snapshot().sql("select count(*), min(got), max(got) from leaf").fetchall() == [(1_000_000, 1, 1)]
         assert g.snapshot().sql("select count(*) from edges").fetchall() == [(1_000_000,)]
-    assert not any("Joining again" in worker.output for worker in started)
+    assert [worker.output.count("Joining again") for worker in started] == rejoins
 
 
 def test_link_unlink_and_link_at_one_timestamp(connect, name):

@@ -16,7 +16,7 @@ from chronograph.gateway import registry as fetching
 from chronograph.gateway.registry import Registry
 from chronograph.runtime.tenure import Tenure
 from tests.support.foreign import create_topic, produce
-from tests.support.workers import eventually
+from tests.support.workers import eventually, settle_gives_up
 
 
 def record(name, /, **fields):
@@ -82,8 +82,7 @@ def test_records_wait_out_an_outage_in_order(way, graph, registry, serialize, co
     registry.outage = 503, "down"
     for each in (b'"before"', value, b'"after"'):
         produce(g, b"node/in", each, topic)
-    with pytest.raises(cg.Timeout, match=r"wait for the schema 1 from the registry at http://127.*503") as timeout:
-        eventually(lambda: g.settle(timeout=0.7))
+    said = settle_gives_up(g, r"wait for the schema 1 from the registry at http://127.*503")
     produce(g, b"node/in", b'"later"', topic)  # It lies in a reader, which is then always ready.
     g.flush()
     start, before = time.monotonic(), len(turns)
@@ -97,7 +96,7 @@ def test_records_wait_out_an_outage_in_order(way, graph, registry, serialize, co
     g.settle()
     assert g.get("node/in") == {"got": ["before", "avro", "after", "later"]}
     assert "401" in caplog.text
-    assert not any(secret in caplog.text + str(timeout.value) for secret in ("s3", "cr@t", registry.authorization[6:]))
+    assert not any(secret in caplog.text + said for secret in ("s3", "cr@t", registry.authorization[6:]))
 
 
 def test_what_the_registry_lacks_is_a_letter_that_can_be_sent_again(graph, registry, connect, monkeypatch):

@@ -1,5 +1,6 @@
 """The connection, on both logs."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -7,6 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 import chronograph as cg
+from chronograph.client import waiting
 from chronograph.log.reading import read
 from chronograph.wire.topics import TopicSpec
 from tests.support.bank import Account, Deposit, Transfer, Withdraw, balances, bank
@@ -131,8 +133,10 @@ def test_a_timeout_cancels_nothing(connect, name):
     step = Scripted(name)
     step.g = connect(step.graph)
     step("node/a", lambda v: None)
+    given_up = threading.Event()
     with pytest.raises(cg.Timeout, match=r"asking node/a gave up after 0\.05 s"):
-        step("node/a", lambda v: [time.sleep(0.5), v.state.update(done=True)], timeout=0.05)
+        step("node/a", lambda v: [given_up.wait(9), v.state.update(done=True)], timeout=0.05)
+    given_up.set()
     step.g.settle()
     assert step.g.get("node/a") == {"done": True}
 
@@ -165,9 +169,10 @@ def test_status(g):
     assert all(shard.owner and shard.lag == 0 and shard.steps_per_second == 0 for shard in shards)
 
 
-def test_on_kafka_with_no_worker_settle_says_so_and_get_reads_the_log(kafka, name, workers):
+def test_on_kafka_with_no_worker_settle_says_so_and_get_reads_the_log(kafka, name, workers, monkeypatch):
+    monkeypatch.setattr(waiting, "WORKER_GRACE_SECONDS", 0.5)
     graph = bank(name)
-    with graph.connect(kafka.url, timeout=2) as g:
+    with graph.connect(kafka.url) as g:
         runner = workers.thread(graph, kafka.url)
         g.ask("account/a", Deposit(1), timeout=60)
         runner.stop(30)
@@ -198,13 +203,14 @@ def test_emit_keeps_within_a_topics_small_limit(kafka, name, workers):
 
 
 def test_get_after_a_timeout_still_follows_own_commands():
-    step = Scripted(partitions=1)
-    slow = step.message(lambda v: [time.sleep(0.01), v.state.update(version=v.version)])
+    step, given_up = Scripted(partitions=1), threading.Event()
+    slow = step.message(lambda v: [given_up.wait(9), time.sleep(0.01), v.state.update(version=v.version)])
     with step.graph.connect(":memory:") as g:
         for _ in range(60):
             g.send("node/a", slow)
         with pytest.raises(cg.Timeout):
             g.get("node/a", timeout=0.01)
+        given_up.set()
         assert g.get("node/a") == {"version": 60}
 
 

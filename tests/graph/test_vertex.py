@@ -192,7 +192,12 @@ def test_spawn(step):
 
 
 def test_remove_drops_everything_and_versions_go_on(step):
-    step("node/a", lambda v: [v.state.update(x=1), v.link("node/b"), v.table("t").update(a=1), v.timer("t", 1, 0.3)])
+    def fill(v):
+        v.state["x"] = v.table("t")["a"] = 1
+        v.link("node/b")
+        v.timer("t", 1, 0.3)
+
+    step.g.send("node/a", step.message(fill))  # In one flush with the removal, so that the timer cannot come between.
     step("node/a", lambda v: [v.remove(), v.send("node/b", "bye")])
     assert step.g.get("node/a") is None
     assert step.got("node/b") == [["node/a", "bye"]]

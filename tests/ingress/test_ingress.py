@@ -17,7 +17,7 @@ from chronograph.model.errors import Denied
 from chronograph.runtime import inputs
 from tests.ingress.tally import tally
 from tests.support.foreign import create_topic, produce
-from tests.support.workers import eventually
+from tests.support.workers import eventually, settle_gives_up
 
 
 def test_settle_covers_a_topic_that_appears_later_with_more_partitions_than_shards(connect, name):
@@ -117,8 +117,7 @@ def test_a_backlog_waits_in_its_topic_and_commands_pass_it():
         create_topic(g, "in")
         for _ in range(20_000):
             produce(g, None, b"1", "in")
-        with pytest.raises(cg.Timeout, match="ingress has not reached the end"):
-            g.settle(timeout=0.5)
+        settle_gives_up(g, "ingress has not reached the end")
         eventually(lambda: done[0] > 2000)
         assert g.ask("relay/a", 1) < 15_000
         eventually(lambda: g.get("slow/asked") is not None)
@@ -213,7 +212,7 @@ def test_only_a_missing_right_ends_a_worker_that_looks_at_a_topic(call, error, m
         assert (g.get("total/a"), hiccups) == ({"count": 1, "sum": 1}, [])
 
 
-def test_transactions_tombstones_and_added_partitions_on_kafka(kafka, name, workers, monkeypatch):
+def test_transactions_tombstones_and_added_partitions_on_kafka(kafka, name, workers, patient):
     graph, topic, servers = tally(name), f"{name}-in", {"bootstrap.servers": kafka.url.removeprefix("kafka://")}
     producer = Producer(servers | {"transactional.id": name})
     producer.init_transactions()
@@ -237,8 +236,7 @@ def test_transactions_tombstones_and_added_partitions_on_kafka(kafka, name, work
         assert g.get("total/a") == {"count": 1, "sum": 1}
 
         write(b"100", lambda: None)
-        with pytest.raises(cg.Timeout, match="open transaction"):
-            g.settle(timeout=1)
+        settle_gives_up(g, "open transaction")
         producer.commit_transaction()
         g.settle()
         assert g.get("total/a") == {"count": 2, "sum": 101}
@@ -251,23 +249,23 @@ def test_transactions_tombstones_and_added_partitions_on_kafka(kafka, name, work
         assert g.get("total/a") is None
 
 
-def test_a_record_that_a_kafka_reader_still_holds_is_not_passed_over(kafka, name, workers, monkeypatch):
-    collect, held = reader._Watcher.collect, []
+def test_a_record_that_a_kafka_reader_still_holds_is_not_passed_over(kafka, name, workers, monkeypatch, patient):
+    collect, holding, held = reader._Watcher.collect, threading.Event(), threading.Event()
 
     def slowly(watcher, timeout):
         topics = {partition.topic for partition in watcher._consumer.assignment()}
-        return None if held and f"{name}-in" in topics else collect(watcher, timeout)
+        return held.set() if holding.is_set() and f"{name}-in" in topics else collect(watcher, timeout)
 
     monkeypatch.setattr(reader._Watcher, "collect", slowly)
     with tally(name).connect(kafka.url) as g:
         create_topic(g, f"{name}-in")
         workers.thread(tally(name), kafka.url)
         g.settle()
-        held.append(True)
-        time.sleep(0.2)
+        holding.set()
+        assert held.wait(60)
         produce(g, b"a", b"1", f"{name}-in")
         with pytest.raises(cg.Timeout):
             g.settle(timeout=0.7)
-        held.clear()
+        holding.clear()
         g.settle()
         assert g.get("total/a") == {"count": 1, "sum": 1}

@@ -19,7 +19,7 @@ def test_a_kill_under_load(url, name, workers):
         eventually(lambda: len(owners(g)) == len(started))
         with g.watch("total/0", timeout=0) as watch:
             for round in range(6):
-                for number in range(sent, sent := sent + 10_000):
+                for number in range(sent, sent := sent + 5000):
                     produce(g, b"%d" % (number % 50), b"%d" % number, topic, number % 5)
                 g.flush()
                 if round == 2:

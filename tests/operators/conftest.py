@@ -18,7 +18,6 @@ from confluent_kafka.admin import (
 
 from chronograph.broker import LocalKafka
 from chronograph.broker.ports import free_ports
-from tests.support.workers import eventually
 
 PASSWORD = "c0rrect-h0rse"
 
@@ -45,15 +44,11 @@ def secured(tmp_path_factory):
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",
     }
-    with LocalKafka(folder / "kafka", settings=settings, listeners={"SASL_SSL": port}) as broker:
+    with LocalKafka(folder / "kafka", settings=settings, listeners={"SASL_SSL": port}, frugal=True) as broker:
         admin = AdminClient({"bootstrap.servers": broker.servers})
 
         def user(name, *rights):
             """The settings of a new user. A right is (resource type, name or prefix*, operations)."""
-            info = ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096)
-            admin.alter_user_scram_credentials([UserScramCredentialUpsertion(name, info, PASSWORD.encode())])[
-                name
-            ].result()
             bindings = [
                 AclBinding(
                     ResourceType[kind],
@@ -69,13 +64,18 @@ def secured(tmp_path_factory):
             ]
             for future in admin.create_acls(bindings).values() if bindings else ():
                 future.result()
-            eventually(lambda: admin.describe_user_scram_credentials([name])[name].exception() is None)
-            return {
+            info = ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096)
+            login = UserScramCredentialUpsertion(name, info, PASSWORD.encode())
+            admin.alter_user_scram_credentials([login])[name].result()
+            settings = {
                 "security.protocol": "SASL_SSL",
                 "sasl.mechanism": "SCRAM-SHA-512",
                 "sasl.username": name,
                 "sasl.password": PASSWORD,
                 "ssl.ca.location": str(trusted),
             }
+            # The broker learns of changes a little later, and in order. So once the login works, the rights hold too.
+            AdminClient({"bootstrap.servers": f"127.0.0.1:{port}", **settings}).list_topics(timeout=60)
+            return settings
 
         yield SimpleNamespace(url=f"kafka://127.0.0.1:{port}", user=user, stranger=certificate(folder, "stranger"))

@@ -111,9 +111,9 @@ def test_two_graphs_report_and_then_stop_cleanly(kafka, name, workers, tmp_path)
         g.flush()
         expected = {"steps_total": 5, "dead_letters_total": 1, "batch_steps_sum": 5, "shards_owned": 2}
         expected |= {"pending_calls": 1, "command_lag": 0, "ingress_lag": 0, "restore_seconds_count": 1}
-        eventually(lambda: scrape(web, name).items() >= expected.items(), 20)
+        eventually(lambda: scrape(web, name).items() >= expected.items())
         assert scrape(web, name)["commit_seconds_count"] >= 2
-        eventually(lambda: scrape(web, f"{name}2").items() >= {"steps_total": 0, "shards_owned": 1}.items(), 20)
+        eventually(lambda: scrape(web, f"{name}2").items() >= {"steps_total": 0, "shards_owned": 1}.items())
 
         (tmp_path / "count").touch()
         g.send("call/stuck", "later")
@@ -174,4 +174,4 @@ def test_without_brokers_it_is_alive_and_not_ready_and_still_stops(name, workers
         assert (web.get("/health").status_code, web.get("/ready").status_code) == (200, 503)
         assert web.get("/ready").json() == {name: "connecting"}
         worker.terminate()
-        assert worker.wait(20) == 0
+        assert worker.wait(60) == 0

@@ -1,6 +1,7 @@
 """Workers for tests: real processes, or the same loop on a thread."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -9,12 +10,13 @@ from pathlib import Path
 
 from chronograph.log.stored import StoredGraph
 from chronograph.log.urls import open_log
+from chronograph.model.errors import Timeout
 from chronograph.runtime.background import Background
 
 ROOT = Path(__file__).parents[2]
 
 
-def eventually(probe, timeout=60.0, what="the condition"):
+def eventually(probe, timeout=120.0, what="the condition"):
     """Poll until `probe` returns something true, and return that."""
     deadline = time.monotonic() + timeout
     while not (found := probe()):
@@ -22,6 +24,19 @@ def eventually(probe, timeout=60.0, what="the condition"):
             raise AssertionError(f"{what} did not come about within {timeout} s")
         time.sleep(0.03)
     return found
+
+
+def settle_gives_up(g, words):
+    """Settling times out, and says `words` as soon as the workers have got that far. Returns what it said."""
+
+    def attempt():
+        try:
+            g.settle(timeout=0.3)
+        except Timeout as error:
+            return re.search(words, str(error)) and str(error)
+        raise AssertionError("it settled")
+
+    return eventually(attempt, what=f"a time-out that says {words!r}")
 
 
 def owners(g):
@@ -53,10 +68,12 @@ class Workers(ExitStack):
         self.started = []
 
     def thread(self, graph, url, **options):
+        """Returns once it is in the group or has failed. Before that, clients would take the graph to be unserved."""
         log = open_log(url, graph.name, **options)
         self.callback(log.close)
         runner = Background(StoredGraph(log, graph.name, graph.partitions), graph)
         self.callback(runner.stop, 30)
+        eventually(lambda: runner.phase != "joining" or runner.failure, what="joining the group")
         return runner
 
     def run(self, *arguments, **environment):

@@ -287,5 +287,5 @@ def test_the_work_of_a_contribution_does_not_grow_with_the_contributors(monkeypa
                 g.settle()
             assert g.get("total/all") == {"sum": givers + 1, "givers": givers}
     few, many = costs
-    assert 0 < many["lines"] <= few["lines"]
+    assert 0 < many["lines"] <= 3 * few["lines"]  # The command and the epoch's end may or may not share a batch.
     assert many["peak"] < few["peak"] + 100_000

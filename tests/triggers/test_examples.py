@@ -61,7 +61,7 @@ def test_pagerank_on_kafka_with_a_kill(kafka, workers, gnutella):
         victim.kill()
         for edge in edges[::10]:
             g.unlink(*edge)
-        g.settle()
+        g.settle(timeout=240)  # Rounds among the same vertices do not count as progress.
         check_ranks(g, {page for edge in edges for page in edge}, set(edges) - set(edges[::10]))
 
 

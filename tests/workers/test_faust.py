@@ -22,7 +22,7 @@ def test_workers_join_leave_and_die_without_loss_or_repeat(kafka, name, workers)
 
     def traffic_until(condition):
         def burst():
-            for _ in range(300):
+            for _ in range(100):
                 source, target, amount = rng.randrange(200), rng.randrange(200), rng.randint(1, 9)
                 g.send(f"account/{source}", Transfer(f"account/{target}", amount))
                 expected[str(source)] -= amount

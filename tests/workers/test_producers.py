@@ -77,6 +77,7 @@ def test_the_java_console_producer(kafka, name, g):
         "org.apache.kafka.tools.ConsoleProducer",
         *("--bootstrap-server", kafka.servers, "--topic", f"{name}.commands"),
         *("--reader-property", "parse.key=true"),
+        options=["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"],
     )
     lines = "".join(f'account/{key}\t{{"type": "Deposit", "amount": 5}}\n' for key in keys)
     subprocess.run(command, input=lines.encode(), check=True, timeout=120)
