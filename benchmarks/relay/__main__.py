@@ -42,7 +42,7 @@ def parse_options() -> argparse.Namespace:
     add("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS), help="what to run")
     add("--measures", nargs="+", choices=MEASURES, default=list(MEASURES), help="what to measure")
     add("--workers", nargs="+", type=int, choices=report.WORKERS, default=report.WORKERS, help="processes or threads")
-    add("--seconds", type=_positive(float), default=2.5, help="length of one repeat")
+    add("--seconds", type=_positive(float), default=2.0, help="length of one repeat")
     add("--warm-up", type=_positive(float), default=20, help="untimed seconds of load for a new JVM; the rest get less")
     add("--repeats", type=_positive(int), default=3, help="timed repeats of each measure")
     add("--sweep", action="store_true", help="try several commit intervals for each peer, not just the best known")

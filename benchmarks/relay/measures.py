@@ -213,7 +213,8 @@ def _queues_up(latencies: np.ndarray) -> bool:
 MEASURES: dict[str, Measure] = {
     "backlog": Backlog("Backlog, no hop", hops=0),
     "backlog-hops": Backlog("Backlog, ten hops", hops=10),
-    "load": Load(f"Highest load of ten hops, p99 under {Load.LIMIT_MS} ms", hops=10),
+    # The best interval for a bound on latency depends on how long a commit takes on the machine.
+    "load": Load(f"Highest load of ten hops, p99 under {Load.LIMIT_MS} ms", hops=10, tries=2),
     # Near the point of falling behind, a peer is slow at its shortest interval without a queue that grows.
     "latency-hops": Latency("Ten hops at 1,000/s", hops=10, rate=1000, tries=2),
     "latency": Latency("One step at 50/s", hops=0, rate=50),

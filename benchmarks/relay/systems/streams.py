@@ -16,7 +16,7 @@ class Streams(JavaSystem):
         ("backlog", 2): (100, 30, 500),
         ("backlog-hops", 1): (100, 30, 300),
         ("load", 1): (10, 5, 2),
-        ("load", 2): (5, 2, 10),
+        ("load", 2): (5,),
         ("latency-hops", 1): (0, 2, 5, 10),
         ("latency", 1): (0, 2, 10),
     }
