@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import chronograph as cg
 from chronograph.cli import app
-from tests.support.workers import eventually
+from chronograph.cli.serve import _bounds
 
 SHOP = """
 import chronograph as cg
@@ -101,8 +101,6 @@ def test_mistakes(cli, arguments, words):
 
 @pytest.mark.parametrize("scale", ["4", "0:4", "3:2", "a:b"])
 def test_wrong_bounds(scale):
-    from chronograph.cli.serve import _bounds
-
     with pytest.raises(cg.InvalidValue, match="like 1:4"):
         _bounds(scale)
 
@@ -116,7 +114,6 @@ def test_a_long_wait_says_what_is_in_the_way(cli, monkeypatch):
     with graph.connect("slow.chronograph") as g:
         g.send("job/1", None)
         g.flush()
-        eventually(g.is_running)
         assert cli("control", "slow", "checkpoint").exit_code == 0
     assert "earlier commands go first" in notes[0]
     assert notes[-1] == "Every shard has written a checkpoint."

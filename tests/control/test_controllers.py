@@ -173,7 +173,7 @@ def test_an_idle_graphs_controllers_write_nothing():
         calls.clear()
         eventually(lambda: len(calls) == 3 and min(calls.values()) >= 6)
         log = g.stored().log
-        counts = log.partition_counts(log.topic_names())
+        counts = log.partition_counts({*log.topic_names()} - {g.stored().topics.attempts})  # The runner's own.
         return log.bounds((topic, index) for topic in counts for index in range(counts[topic]))
 
     with graph.connect(":memory:") as g:
