@@ -1,5 +1,6 @@
 """The fault run's faults: their order, how each is made, and how its recovery is timed."""
 
+import json
 import random
 import signal
 import time
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from chronograph.broker import LocalKafka
 from chronograph.client.connection import Connection
+from chronograph.log.reading import read
 from chronograph.model.errors import NeedsCode, Unreachable
 from tests.support.workers import Worker, Workers, eventually, owners
 
@@ -72,30 +74,30 @@ class Cluster:
         self.settle()
         return time.monotonic() - start
 
-    def _pause(self, begin: Callable[[], object], over: Callable[[], object]) -> float:
-        """The longest that any shard stood still during a change that comes at a moment of the workers' choosing.
+    def _pause(self, begin: Callable[[], object]) -> float:
+        """How long shards stood still for a change of the group, which comes at a moment of the workers' choosing.
 
-        It settles again and again, until one has begun after the change. Each needs a commit by every shard. So a
-        shard's standstill lies within two in a row: the last that its old owner served, and the first of the new.
+        It counts from the first note that a shard has stopped, which its owner writes right after its last commit.
+        It ends with a `settle` that began once the group had changed, so that no earlier owner can have served it.
         """
-        times, done = [time.monotonic()], False
-        self.settle()
+        graph = self.g.stored()
+        log, attempts = graph.log, graph.places(graph.topics.attempts)
+        before, start = log.bounds(attempts), time.time()
         begin()
-        while not done:
-            times.append(time.monotonic())
-            if not (done := bool(over())) and times[-1] > times[0] + HANG_SECONDS:
-                raise Failure(f"the change was not over after {HANG_SECONDS} s")
-            self.settle()
-        times.append(time.monotonic())
-        return max(end - start for start, end in zip(times, times[2:], strict=False))
+        eventually(self._all_run, HANG_SECONDS, "the change of the group")
+        self.settle()
+        end = time.time()
+        notes = read(log, {place: (before[place].end, bounds.end) for place, bounds in log.bounds(attempts).items()})
+        stops = [note.timestamp()[1] / 1000 for note in notes if json.loads(note.value()).get("stopped")]
+        return end - min(stops, default=start)
 
     def add_worker(self) -> float:
-        return self._pause(lambda: self.alive.append(self._start()), self._all_run)
+        return self._pause(lambda: self.alive.append(self._start()))
 
     def stop_worker(self) -> float:
         victim = self._victim()
-        seconds = self._pause(victim.terminate, lambda: victim.poll() is not None)
-        if victim.returncode != 0:
+        seconds = self._pause(victim.terminate)
+        if victim.wait(HANG_SECONDS) != 0:
             raise Failure(f"the worker of {victim.log} did not stop cleanly:\n{victim.output}")
         return seconds
 
@@ -154,10 +156,10 @@ class Fault(NamedTuple):
 
 
 FAULTS = {
-    "stop a worker": Fault(Cluster.stop_worker, 7, -1),
-    "add a worker": Fault(Cluster.add_worker, 14, +1),
-    "kill a worker": Fault(Cluster.kill_worker, 6, -1),
     "freeze a worker": Fault(Cluster.freeze_worker, 2),
+    "kill a worker": Fault(Cluster.kill_worker, 6, -1),
+    "add a worker": Fault(Cluster.add_worker, 14, +1),
+    "stop a worker": Fault(Cluster.stop_worker, 7, -1),
     "kill a broker": Fault(Cluster.kill_broker, 1.5),
     "kill a broker and a worker": Fault(lambda cluster: cluster.kill_broker(and_worker=True), 0.7, -1),
     "kill all brokers": Fault(Cluster.kill_brokers, 0.4),
