@@ -150,7 +150,7 @@ def compare(one: "Moment", other: "Moment") -> Diff:
     return Diff(*sorted((one, other), key=order))
 
 
-def _parted(before: "Moment", after: "Moment") -> list[tuple["Moment", Sequence[int] | None]]:
+def _parted(before: "Moment", after: "Moment") -> Sequence[tuple["Moment", Sequence[int] | None]]:
     """The snapshots that have steps of their own, and how many of each shard come before those. None if unknown."""
     if before.cache.graph.uuid == after.cache.graph.uuid:
         # Cuts that were found in different ways can cross, each being ahead on some shard.
@@ -159,7 +159,7 @@ def _parted(before: "Moment", after: "Moment") -> list[tuple["Moment", Sequence[
     if lineage and lineage.ancestors[-1] == before.cache.graph.uuid and not _exceeds(lineage.steps, before.steps):
         sides = (before, lineage.steps), (after, [0])
         if not any(moment.cache.horizon and moment.cache.horizon.hides(steps) for moment, steps in sides):
-            return [*sides]
+            return sides
     return [(before, None), (after, None)]
 
 

@@ -71,7 +71,7 @@ class Answers:
     def answer(self, step: Step) -> Result | None:
         """Take in a recorded result, and return it for the call that waits for it."""
         address, body, _, _, version, _ = step.row
-        if (step.change and step.change.error) or (question := self._asked[address].pop(version, None)) is None:
+        if step.failed or (question := self._asked[address].pop(version, None)) is None:
             return None
         if not self._asked[address]:
             del self._asked[address]

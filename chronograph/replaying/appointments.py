@@ -3,18 +3,18 @@
 One that history has too fires where it did there, if it did. The others fire as they fall due.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 from chronograph.engine.shard import TURN_ROWS
 from chronograph.engine.timers import Timer, Timers
 from chronograph.replaying.steps import Step
+from chronograph.wire.records import partition_of
 from chronograph.wire.steps import REMOVED, TimerEvent
 
 
 class Appointments:
-    def __init__(self, shards: Sequence[Timers], of: Callable[[str], Timers], reached: Collection[str]) -> None:
+    def __init__(self, shards: Sequence[Timers], reached: Collection[str]) -> None:
         self._shards = shards
-        self._of = of
         self._reached = reached
         self._recorded = Timers()
         """Those that the reached vertices had at this point of history."""
@@ -60,6 +60,9 @@ class Appointments:
             while share := timers.take_due(due, TURN_ROWS):
                 taken += (timer for timer in share if timer.address in self._reached and not self._is_recorded(timer))
         return taken
+
+    def _of(self, address: str) -> Timers:
+        return self._shards[partition_of(address.encode(), len(self._shards))]
 
     def _is_recorded(self, timer: Timer) -> bool:
         recorded = self._recorded.get(timer.address, timer.name)

@@ -31,8 +31,8 @@ def last_record(until: Moment, since: Sequence[int], commands: Sequence[int], in
     """When the last message of the records below these offsets was handled, if after `since`. Else 0."""
     query = """
         select coalesce(epoch_us(max(recorded_at)), 0) from later
-        where sender is null and cause < case when input is null then $commands::bigint[][source + 1]
-            else $offsets::bigint[][list_position($inputs::varchar[], input)] end
+        where sender is null and cause < case when input is null then ($commands::bigint[])[source + 1]
+            else ($offsets::bigint[])[list_position($inputs::varchar[], input)] end
     """
     params = {"commands": list(commands), "inputs": list(ingress), "offsets": list(ingress.values())}
     last: int = _ask(until, since, query, params)[0][0]

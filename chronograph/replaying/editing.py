@@ -11,7 +11,7 @@ from chronograph.model.command import Command
 from chronograph.model.errors import InvalidValue
 from chronograph.model.times import to_datetime, to_micros
 from chronograph.model.types import Link, Put, Remove, Unlink
-from chronograph.wire.commands import pack
+from chronograph.wire.commands import json_error, pack
 from chronograph.wire.messages import Options, Row, options_of
 
 Edit = Callable[[Command], Any]
@@ -23,6 +23,8 @@ EDITABLE = frozenset({None, "put", "remove", *_BUILT_IN})
 
 def edited(edit: Edit, row: Row, version: int | None, recorded_at: int | None) -> list[Row]:
     """The rows to run in a command's place. The very row is among them wherever it is left as it was."""
+    if version is None and json_error(row[1]):  # It is still in flight, and will make no step.
+        return [row]
     options = options_of(row)
     when = None if recorded_at is None else to_datetime(recorded_at)
     command = Command(row[0], _message(row[1], options.op), to_datetime(row[2]), options.id, version, when)
@@ -38,9 +40,10 @@ def _message(body: bytes, op: str | None) -> Any:
     message = values.decode(body)
     if op in _BUILT_IN:
         try:
-            return msgspec.convert(message, _BUILT_IN[op])
-        except msgspec.ValidationError:
+            pack(command := msgspec.convert(message, _BUILT_IN[op]))
+        except (msgspec.ValidationError, InvalidValue):
             return message
+        return command
     return Remove() if op == "remove" else Put(message) if op == "put" and type(message) is dict else message
 
 

@@ -65,7 +65,7 @@ class Letters:
         if change is None:
             return None if step.row[5] is None else replace(options_of(step.row), reply=None)
         options = Options(change.op, id=change.seen.id if change.seen else None)
-        letter = self._by_step.get((step.row[0], step.version)) if change.error else None
+        letter = self._by_step.get((step.row[0], step.version)) if step.failed else None
         if letter is not None:
             options.id = _options(letter).id
         elif change.tables and self._code.find(kind_of(step.row[0])).io and (pending := accepted(step)):
@@ -78,8 +78,7 @@ class Letters:
 
     def carried(self, step: Step) -> None:
         """Copy the letter of a step that failed, or of the call that it ended."""
-        assert step.change is not None
-        if step.change.error is None:
+        if not step.failed:
             self.call_ended(step, step.row[4])
         elif letter := self._by_step.get((step.row[0], step.version)):
             self._copy(letter, step.version)
@@ -91,7 +90,7 @@ class Letters:
 
     def ran(self, step: Step | None, letter: DeadLetter | None) -> None:
         """Note what came of a row that ran, or of a recorded step that was dropped."""
-        failed = step and step.change and step.change.error and self._by_step.get((step.row[0], step.version))
+        failed = step and step.failed and self._by_step.get((step.row[0], step.version))
         if letter is not None:
             self._write(letter, failed or None)
         elif failed:

@@ -33,6 +33,7 @@ from chronograph.replaying.editing import Edit
 from chronograph.replaying.letters import Letters
 from chronograph.replaying.player import Player
 from chronograph.replaying.reel import Reel
+from chronograph.replaying.reruns import Reruns
 from chronograph.replaying.rig import Rig
 from chronograph.replaying.steps import Delivery, Step
 from chronograph.replaying.tape import Track
@@ -75,7 +76,8 @@ def replay(plan: Plan, since: Position | None, changed: Collection[str] | None, 
         stretches = tape.stretches(now.cache, new.tracks, new.position, now.position)
         reel = Reel(stretches, unhandled, delays.late_messages(now, steps))
         calls = partial(make_calls, new.code, new.graph.uuid) if plan.effects else None
-        player = Player(rig, reel, new.letters, new.code, changed, edit, calls, plan.log.timeout)
+        reruns = Reruns(rig, reel, new.letters, calls, plan.log.timeout)
+        player = Player(rig, reel, new.letters, reruns, changed, edit)
         done = 0
         with (
             closing(Bar(f"Replaying {now.cache.graph.name}", sum(now.steps) - sum(steps))) as bar,
@@ -86,13 +88,13 @@ def replay(plan: Plan, since: Position | None, changed: Collection[str] | None, 
                 stretch.settings = stretch.settings and new.own(stretch.settings)
                 player.play(stretch)
                 bar.show(done := done + len(stretch.steps))
-            player.run_timers(now.position.at)
+            reruns.advance(now.position.at * 1000)
         new.ingress = _ingress(track.ledger for track in new.tracks)
-        new.finish(player.leftovers(), replace(player.tally, until=now.steps))
-    if player.tally.unanswered and not plan.effects:
+        new.finish(player.leftovers(), replace(reruns.tally, until=now.steps))
+    if reruns.tally.unanswered and not plan.effects:
         _logger.warning(
             "%s of the replay %r had no recorded result, and ended with none; effects=True makes such calls",
-            counted(player.tally.unanswered, "call"),
+            counted(reruns.tally.unanswered, "call"),
             plan.name,
         )
 

@@ -20,17 +20,21 @@ from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.model.limits import MIB
 from chronograph.model.times import duration_micros, to_datetime
-from chronograph.replaying.steps import Delivery, Step
+from chronograph.replaying.steps import Delivery, Step, Stretch
 from chronograph.wire import patches
 from chronograph.wire.control import Settings
 from chronograph.wire.formats import Formats
 from chronograph.wire.letters import DeadLetter
 from chronograph.wire.messages import Row
 from chronograph.wire.records import partition_of
-from chronograph.wire.steps import NO_COPY, REMOVED
+from chronograph.wire.stamps import epoch_of
+from chronograph.wire.steps import NO_COPY, REMOVED, SMALL_STATE_BYTES
 
 _COMMIT_BYTES = 8 * MIB
 _STEP_BYTES = 128
+_SKEW_MICROS = 20_000
+"""How far a worker's logical clock may be ahead of its wall clock."""
+_TURN_MICROS = 1_000_000
 
 
 class _Vertex(LiveVertex):
@@ -73,14 +77,15 @@ class Rig:
     def __init__(self, graph: StoredGraph, code: Definition, stores: Sequence[Store], has_code: bool) -> None:
         self.wall = self._clock = max(store.ledger.clock for store in stores)
         """The replay's time, in nanoseconds."""
+        self.code = code
         self.settings = stores[0].settings
         self._graph = graph
         self._shapes = stores[0].ledger.shapes | code.shapes
         """Those that a step which runs leaves its vertex in."""
         clock = Clock(lambda: self.wall, time.monotonic)
         self.stepper = _Stepper(code, clock, lambda record: None, has_code)
-        self.vertex = self.stepper.vertex = _Vertex(code, clock.wall)
-        self.vertex._readings = range(0)
+        self._vertex = self.stepper.vertex = _Vertex(code, clock.wall)
+        self._vertex._readings = range(0)
         self.shards: list[_Shard] = []
         for store in stores:
             shapes = store.ledger.shapes
@@ -99,6 +104,14 @@ class Rig:
     def version_of(self, address: str) -> int:
         cell = self.shard_of(address).store.cells.get(address)
         return cell.version if cell else 0
+
+    def enter(self, stretch: Stretch) -> None:
+        """Take on the circumstances of a recorded turn. It ran after its clock, and before its block was written."""
+        began = stretch.clock // 1000
+        ended = min(max(began, stretch.written), began + _TURN_MICROS)
+        self._vertex._readings = range(began - _SKEW_MICROS, ended + 1)
+        if stretch.settings is not None:
+            self.configure(stretch.settings)
 
     def configure(self, settings: Settings) -> None:
         if settings != self.settings:
@@ -129,6 +142,8 @@ class Rig:
                 shard.calls.take_fresh()
             if change.op == "link" and row[3] is None:
                 store.last_link = step.source, row[4]
+            if change.notes:
+                shard.ledger.notified = max(shard.ledger.notified, epoch_of(step.stamp))
             store.apply_change(address, cell, step.version, change)
             change.step = draft.steps
             draft.changes.append(change)
@@ -156,23 +171,23 @@ class Rig:
 
     def run(
         self, shard: _Shard, turn: Sequence[Delivery], recorded: Mapping[str, Step]
-    ) -> tuple[Mapping[str | None, list[Row]], dict[str | None, DeadLetter]]:
-        """Run rows of one stamp, each for another vertex. Returns what each vertex sent, and its dead letter."""
+    ) -> tuple[int, Mapping[str | None, list[Row]], dict[str | None, DeadLetter]]:
+        """Run rows of one stamp, each for another vertex. Returns the count of steps, what each sent, and letters."""
         self._begin_turn(shard, self._shapes)
-        rows, sources, v = [each.row for each in turn], [each.source for each in turn], self.vertex
-        shard.caught, v._recorded = defaultdict(list), recorded
+        rows, sources, v = [each.row for each in turn], [each.source for each in turn], self._vertex
+        shard.caught, v._recorded, before = defaultdict(list), recorded, shard.ledger.steps
         while rows:
             v._deadline, v._room = float("inf"), BATCH_BYTES
             handled = shard.turn(rows, turn[0].stamp, sources)
             self._size += BATCH_BYTES - v._room
             for row in rows[:handled]:
                 cell = shard.store.cells.get(row[0])
-                self._size += len(row[1]) + min(len((cell and cell.state) or b""), 1024) + _STEP_BYTES
+                self._size += len(row[1]) + min(len((cell and cell.state) or b""), SMALL_STATE_BYTES) + _STEP_BYTES
             del rows[:handled], sources[:handled]
         self._clock = shard.ledger.clock
         draft = shard.draft
         letters, draft.letters, draft.emitted, draft.replies = draft.letters, [], [], []
-        return shard.caught, {letter.vertex: letter for letter in letters}
+        return shard.ledger.steps - before, shard.caught, {letter.vertex: letter for letter in letters}
 
     def _begin_turn(self, shard: _Shard, shapes: dict[str, int]) -> None:
         self.end_turn()

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from chronograph.bases.stores import PastStore
 from chronograph.engine import image
+from chronograph.engine.store import Store
 from chronograph.history.cache import Cache
 from chronograph.history.cut import Position, padded
 from chronograph.replaying import tape
@@ -68,8 +69,9 @@ def renew(stores: list[PastStore], partitions: int, settings: Settings) -> list[
         store.forget([address for addresses in leaving.values() for address in addresses])
     shapes = {kind: shape for store in stores for kind, shape in store.ledger.shapes.items()}
     clock = max(store.ledger.clock for store in stores)
+    notified = max([*(store.ledger.notified for store in stores), *map(epoch_of, _notes_due(stores))])
     for store in stores:
-        store.ledger = Ledger([0] * partitions, [0] * partitions, clock=clock, shapes=shapes)
+        store.ledger = Ledger([0] * partitions, [0] * partitions, clock=clock, notified=notified, shapes=shapes)
         store.progress, store.agenda, store.loads = None, Agenda(), {}
         store.seen = {
             (address, inherited(id)): replace(seen, id=inherited(id)) for (address, id), seen in store.seen.items()
@@ -84,7 +86,7 @@ def go_live(rig: Rig, tracks: Sequence[Track], in_flight: Collection[int], ingre
     Returns the last closed epoch. Epochs go on from the original's, since states and notifications name them.
     """
     shards, ledgers = rig.shards, [track.ledger for track in tracks if track.ledger.blocks] or [tracks[0].ledger]
-    notes = [note.due for shard in shards for own in shard.store.notes.by_vertex.values() for note in own.values()]
+    notes = _notes_due(shard.store for shard in shards)
     working = {*in_flight, *(stamp for shard in shards for stamp in shard.calls.stamps)}
     stepped = max(ledger.stepped for ledger in (*ledgers, *(shard.ledger for shard in shards)))
     closed = max(
@@ -98,7 +100,7 @@ def go_live(rig: Rig, tracks: Sequence[Track], in_flight: Collection[int], ingre
     for shard, track in zip(shards, tracks, strict=False):
         ledger = shard.ledger
         ledger.closed = ledger.closing = closed
-        ledger.frontier, ledger.stepped, ledger.notified = frontier, stepped, max(map(epoch_of, notes), default=-1)
+        ledger.frontier, ledger.stepped = frontier, stepped
         ledger.ordered |= ordered and not shard.store.definition.behaviors
         ledger.ingress = _share(ingress.items(), shard.index, len(shards))
         incarnations = (each for ledger in ledgers for each in ledger.incarnations.items() if each[0] in ingress)
@@ -108,6 +110,10 @@ def go_live(rig: Rig, tracks: Sequence[Track], in_flight: Collection[int], ingre
         shards[0].ledger.ended = closed, [shard.ledger.steps for shard in shards]
     rig.commit()
     return closed
+
+
+def _notes_due(stores: Iterable[Store]) -> set[int]:
+    return {note.due for store in stores for own in store.notes.by_vertex.values() for note in own.values()}
 
 
 def _share(entries: Iterable[tuple[str, T]], shard: int, partitions: int) -> dict[str, T]:

@@ -47,6 +47,10 @@ class Step(msgspec.Struct, gc=False, eq=False):
         return None if self.change is None else self.change.op
 
     @property
+    def failed(self) -> bool:
+        return self.change is not None and self.change.error is not None
+
+    @property
     def was_sent(self) -> bool:
         """Whether it is a message that the step which it names as its cause sent."""
         return sender_of(self.row) is not None and (self.change is None or self.change.op not in _NOT_SENT)
@@ -63,6 +67,8 @@ class Stretch(msgspec.Struct):
     settings: Settings | None = None
     """At a block's end, only if the block changed them."""
     frontier: int = 0
+    """All work before this stamp is known to lie earlier on the tape."""
+    stamp: int = 0
 
 
 def read_steps(block: StepBlock) -> list[Step]:

@@ -20,6 +20,7 @@ from chronograph.replaying.steps import Step, Stretch, read_steps
 from chronograph.wire.control import Settings
 from chronograph.wire.messages import CONTROL, PackedParcel
 from chronograph.wire.records import Record
+from chronograph.wire.stamps import round_of
 from chronograph.wire.steps import BlockStream, Ledger, StepBlock
 
 _CHUNK_BYTES = 4 * MIB
@@ -46,7 +47,9 @@ class Track:
                     self.settings = changes.pop()[1]
                 if (past := max(0, since - first)) < turn.count:
                     own = steps[first - before + past : first - before + turn.count]
-                    yield Stretch(turn.clock + past, own, ledger.shapes, written, self.settings)
+                    stamp = 0 if own[0].op == "migrate" else turn.stamp  # Only a migration runs ahead of its epoch.
+                    proven = stamp if ledger.ordered or round_of(stamp) else 0
+                    yield Stretch(turn.clock + past, own, ledger.shapes, written, self.settings, proven, stamp)
                 first += turn.count
             self.settings = changes[0][1] if changes else self.settings
             frontier = max(ledger.frontier, block.progress.frontier if block.progress else 0)

@@ -4,6 +4,8 @@ import random
 
 import pytest
 
+from chronograph.bases.blocks import read_blocks
+from chronograph.wire.steps import BlockStream
 from tests.branches.world import FUTURE, NODES, commuting, memory, rows, steps, storm, wild, world
 
 OPTIONS = [{}, {"epoch_every": None}, {"epoch_every": None, "ordered": True}]
@@ -20,9 +22,8 @@ def stormy(seed):
 
 
 def meddling(seed):
-    rng = random.Random(seed)
-
     def edit(command):
+        rng = random.Random(f"{seed} {command.target} {command.message}")
         other = rng.choice(NODES), wild(rng)
         return rng.choice([[command]] * 12 + [[], [command.replace(message=other[1])], [other, command], [other]])
 
@@ -49,10 +50,11 @@ def check_order(g):
         frontier = stamp if stamp % 2**30 else frontier
 
 
-def turns(g):
-    from chronograph.bases.blocks import read_blocks
-    from chronograph.wire.steps import BlockStream
+def letters(g):
+    return sorted((letter.vertex, letter.version, letter.error) for letter in g.dead_letters())
 
+
+def turns(g):
     ends = enumerate(g.snapshot().offsets)
     blocks = [block for shard, end in ends for block in read_blocks(g.stored(), shard, BlockStream(), end)]
     return sorted((turn.clock, turn.stamp) for block in blocks for turn in block.turns)
@@ -66,14 +68,13 @@ def test_with_nothing_changed_all_ends_the_same(seed):
         with g.replay("copy", early, edit=lambda command: [command], run=False) as copy:
             assert graph.calls == made
             assert memory(copy.snapshot()) == expected
+            assert set(letters(copy)) <= set(letters(g))
             assert not copy.snapshot().diff(g.snapshot())
         with g.replay("again", graph=graph, run=False) as again:
             assert graph.calls == made + made - type(made)(outside=made["outside"])
             assert steps(again) == history
             assert memory(again.snapshot()) == expected
-            assert [each.vertex for each in again.dead_letters()].count(NODES[0]) == sum(
-                each.vertex == NODES[0] for each in g.dead_letters()
-            )
+            assert letters(again) == letters(g)
         with g.replay("later", early, graph, run=False) as later:
             assert memory(later.snapshot()) == expected
 
