@@ -9,6 +9,7 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
 from chronograph.log.kafka.clients import Clients
+from chronograph.log.kafka.holding import hold
 from chronograph.log.patience import patience
 from chronograph.model.errors import Unreachable
 
@@ -58,6 +59,7 @@ class Asker:
                 self._await_welcome(futures.values())
                 return {key: future.result() for key, future in futures.items() if not failed(future, tolerated)}
             except KafkaException as failure:
+                hold(admin)
                 admin.poll(0)  # Lets librdkafka say why.
                 if not self._welcomed:
                     self._clients.require_welcome()
@@ -69,6 +71,9 @@ class Asker:
                 if time.monotonic() + 0.05 > start + min(limit, timeout):
                     raise error from None
                 time.sleep(0.05)
+            except BaseException:
+                hold(admin)
+                raise
 
     def _await_welcome(self, futures: Collection[Future[Any]]) -> None:
         """librdkafka would try a wrong password until the time is up. Once it has been right, waiting may help."""

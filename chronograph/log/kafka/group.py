@@ -12,6 +12,7 @@ from confluent_kafka.admin import AdminClient
 
 from chronograph.log.kafka.asking import Asker, failed
 from chronograph.log.kafka.clients import Clients
+from chronograph.log.kafka.holding import hold
 
 _NO_GROUP = {KafkaError.GROUP_ID_NOT_FOUND}
 
@@ -41,6 +42,7 @@ class Group:
         admin = self._admin = self._clients.admin() if self._admin is None else self._admin
         futures: Mapping[str, Future[Any]] = admin.describe_consumer_groups([self.id], request_timeout=3600)
         if wait(futures.values(), seconds).not_done:
+            hold(admin)
             self._admin = None
             raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
         if futures[self.id].exception() and not failed(futures[self.id], _NO_GROUP):

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, cast
 
@@ -19,6 +20,7 @@ from chronograph.log.protocol import Bounds, Member, Reader, TopicInfo
 from chronograph.wire.records import Headers, Outgoing, Place
 from chronograph.wire.topics import Topics, TopicSpec
 
+_LOOK_SECONDS = 0.5
 _TOPIC_FACTS_SECONDS = 10.0
 _TOPIC_FACTS_MAX = 4096
 _BOUNDED = {"fetch.wait.max.ms": 5, "queued.max.messages.kbytes": 32_768}
@@ -98,6 +100,9 @@ class KafkaLog:
                     {"on_delivery": self._failures.delivered},
                     {"message.timeout.ms": max(10, int(self._timeout * 1000))},
                 )
+                # A new producer asks for its id only after half a second, or when it hears of a topic.
+                with suppress(KafkaException):
+                    self._producer.list_topics(self._topics.meta, _LOOK_SECONDS)
             return self._producer
 
     def append(
