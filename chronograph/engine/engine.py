@@ -219,6 +219,7 @@ class Engine:
     def _steer(self, deadline: float) -> bool:
         """Take the control operations as far as they can go. Returns whether any moved."""
         moved, vertex = False, self.stepper.vertex
+        vertex._deadline = deadline
         for control in self._controls:
             while control.ready and not (moved and (vertex._room < 0 or self._clock.ticks() > deadline)):
                 control.run()
