@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 
 import chronograph as cg
-from chronograph.model.operations import Pause, Resume
+from chronograph.model.operations import Move, Pause, Rescale, Resume
 from chronograph.wire.control import TIMED_OUT
 from tests.simulation.checks import require
 
@@ -129,6 +129,10 @@ class Outcomes:
             if each.commit <= issued.commit and (isinstance(each.operation, Pause) or each.commit <= issued.began):
                 paused = isinstance(each.operation, Pause)
         return paused
+
+    def met_move(self, issued):
+        """Whether vertices may have gone from a shard that it had not reached yet to one that it had."""
+        return any(issued.began < each.commit <= issued.commit for each in self.done(Move, Rescale))
 
     def done(self, *kinds):
         return [issued for issued in self.ended if issued.done and isinstance(issued.operation, kinds)]

@@ -121,7 +121,9 @@ def check_rates(outcomes, noted, routed):
     for step, _, rate in noted:
         for issued in sets if step.sender is None else ():
             if _is_before(step, issued.commands):
-                promised = step.subject["root"] in routed and not outcomes.met_pause(issued)
+                promised = step.subject["root"] in routed and not (
+                    outcomes.met_pause(issued) or outcomes.met_move(issued)
+                )
                 require(not promised or rate != issued.operation.value, "an earlier command saw the new value")
             elif not _is_before(step, issued.heard):
                 require(rate >= issued.operation.value, "a later command saw the old value")

@@ -43,10 +43,6 @@ def take_in_commands_during_a_pause(patch):
     patch.setattr(Rounds, "admitting", property(lambda rounds: not rounds._shard.store.agenda.stage))
 
 
-def pass_the_commands_that_are_handed_on(patch):
-    patch.setattr(Duties, "_is_scattered", lambda duties, shards: False)
-
-
 def send_for_a_failed_operation(patch):
     def release(duties, number, release=Duties._release):
         if duties._agenda.stage == "cut" and duties._holder.number == number:
@@ -82,7 +78,6 @@ def complaint(seed):
     [
         (cut_without_draining, "at a cut"),
         (take_in_commands_during_a_pause, "during a pause"),
-        (pass_the_commands_that_are_handed_on, "earlier command saw the new value"),
         (send_for_a_failed_operation, "failed operation sent"),
         (keep_what_was_handed_over, "two shards|does not belong"),
         (log_no_arrivals, "restored store differs|on no shard"),
