@@ -4,6 +4,7 @@ from chronograph.history import saved
 from chronograph.history.location import Location
 from chronograph.log import horizon
 from chronograph.log.embedded.shrinking import shrink
+from chronograph.log.horizon import Horizon
 from chronograph.log.protocol import Log
 from chronograph.log.stored import StoredGraph
 from chronograph.runtime import checkpoints
@@ -14,8 +15,10 @@ _SLICE_OFFSETS_MIN = 256
 
 
 def free(graph: StoredGraph) -> None:
-    if (start := horizon.current(graph)) is None:
-        return
+    horizon.steadily(graph, lambda start: _free(graph, start) if start else None)
+
+
+def _free(graph: StoredGraph, start: Horizon) -> None:
     log, topics = graph.log, graph.topics
     saved.delete(graph, [name for name, (position, _) in saved.positions(graph).items() if start.hides(position.steps)])
     ends: dict[Place, int] = {}

@@ -25,7 +25,7 @@ from chronograph.log import horizon
 from chronograph.log.horizon import BeforeHorizon, Horizon
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
-from chronograph.model.errors import InvalidValue, LogDamaged
+from chronograph.model.errors import InvalidValue
 from chronograph.model.times import to_datetime
 from chronograph.wire.steps import StepBlock
 
@@ -52,7 +52,7 @@ class Pruning:
 def position_at(graph: StoredGraph, micros: int) -> Position:
     """The steps that were recorded by then, found with no copy of the history. Before the horizon, none."""
     try:
-        return Tail(graph, *both_ends(graph)).position(micros)
+        return horizon.steadily(graph, lambda _: Tail(graph, *both_ends(graph)).position(micros))
     except BeforeHorizon:
         return Position((), (), (), micros)
 
@@ -65,13 +65,8 @@ class Pruner:
     def prune(self, before: Position, dry_run: bool = False) -> Pruning:
         """A pruner that another overtakes starts again from that one's horizon."""
         while True:
-            start = horizon.current(self._graph)
-            try:
-                if (done := self._attempt(start, before, dry_run)) is not None:
-                    return done
-            except LogDamaged:
-                if horizon.current(self._graph) == start:
-                    raise
+            if done := horizon.steadily(self._graph, lambda start: self._attempt(start, before, dry_run)):
+                return done
 
     def lacking(self, steps: Sequence[int], periodic: bool = False) -> dict[str, Position]:
         """The saved snapshots that lack some of these steps, the oldest first: those that stay, or those that go."""

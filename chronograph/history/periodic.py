@@ -11,7 +11,7 @@ from contextlib import suppress
 from chronograph.history import saved
 from chronograph.history.tail import Tail, both_ends
 from chronograph.log import horizon
-from chronograph.log.horizon import BeforeHorizon
+from chronograph.log.horizon import BeforeHorizon, Horizon
 from chronograph.log.stored import StoredGraph
 from chronograph.model.times import to_datetime
 
@@ -46,7 +46,7 @@ class Schedule:
             self._steps = max(self._steps, earlier[-1].steps)
         if not earlier or earlier[-1].at < to_datetime(due):
             with suppress(BeforeHorizon):
-                position = self._look().position(due)
+                position = horizon.steadily(graph, lambda start: self._look(start).position(due))
                 if sum(position.steps) > self._steps:
                     with suppress(saved.NameTaken):
                         saved.save(graph, self._name(due), position, periodic=True)
@@ -57,10 +57,10 @@ class Schedule:
     def _periodic(self) -> list[saved.SavedSnapshot]:
         return [one for one in saved.SavedSnapshots(self._graph) if one.periodic]
 
-    def _look(self) -> Tail:
+    def _look(self, start: Horizon | None) -> Tail:
         """An idle graph's blocks are not read again."""
         committed, ends = both_ends(self._graph)
-        if self._tail is None or (self._tail.ends, self._tail.horizon) != (ends, horizon.current(self._graph)):
+        if self._tail is None or (self._tail.ends, self._tail.horizon) != (ends, start):
             self._tail = Tail(self._graph, committed, ends)
         return self._tail
 

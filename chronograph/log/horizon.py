@@ -6,9 +6,9 @@ first in the log counts. So the horizon never moves back, however pruners race.
 """
 
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import zip_longest
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
 import msgspec
 
@@ -18,6 +18,8 @@ from chronograph.model.errors import LogDamaged, NotFound
 from chronograph.model.times import MICROS_MAX, to_datetime
 from chronograph.wire.parts import Joiner
 from chronograph.wire.steps import Ledger
+
+T = TypeVar("T")
 
 LEDGER: Final = b"ledger"
 REMOVALS: Final = b"removals"
@@ -92,6 +94,17 @@ def current(graph: StoredGraph) -> Horizon | None:
 def among(entries: Mapping[str, Any]) -> Horizon | None:
     found = [entry for key, entry in entries.items() if key.startswith(_ENTRY)]
     return msgspec.convert(max(found, key=lambda entry: entry["number"]), Horizon) if found else None
+
+
+def steadily(graph: StoredGraph, attempt: Callable[[Horizon | None], T]) -> T:
+    """Read the log from the current horizon, and again from the next whenever a pruner overtakes the read."""
+    while True:
+        start = current(graph)
+        try:
+            return attempt(start)
+        except LogDamaged:
+            if current(graph) == start:
+                raise
 
 
 def publish(graph: StoredGraph, horizon: Horizon) -> bool:

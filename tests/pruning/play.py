@@ -74,8 +74,11 @@ def present(snapshot):
         "states": snapshot.states(EVERYONE),
         "tables": [table(snapshot, f"from {name}") for name in ("vertices", "puppet", "in_flight")],
         "shape": shape(snapshot),
-        "mapped": snapshot.map_vertices(lambda v: [(v.id, (v.state, len(v.edges)))], lambda _, values: list(values)),
     }
+
+
+def mapped(snapshot):
+    return snapshot.map_vertices(lambda v: [(v.id, (v.state, len(v.edges)))], lambda _, values: list(values))
 
 
 def steps(history):

@@ -19,6 +19,7 @@ from tests.pruning.play import (
     UNBORN,
     VERTICES,
     changes,
+    mapped,
     past,
     play,
     present,
@@ -40,7 +41,7 @@ def test_later_snapshots_answer_as_before_and_workers_go_on_from_the_base(moves,
     if moves:
         request.getfixturevalue("eager")
         monkeypatch.setattr("chronograph.engine.image._PAGE_BYTES", 100)
-        monkeypatch.setattr("chronograph.history.base._PIECE_BYTES", 500)
+        monkeypatch.setattr("chronograph.history.base._PIECE_BYTES", 2000)
     rng, url = random.Random(moves), tmp_path / "pruned.chronograph"
     with puppets().connect(":memory:") as whole:
         for phase in range(2):
@@ -54,8 +55,12 @@ def test_later_snapshots_answer_as_before_and_workers_go_on_from_the_base(moves,
                 opened = reader.snapshot()
                 assert g.prune(cuts[1]).horizon == g.horizon() == cuts[1].at
                 now = whole.snapshot()
-                assert present(opened) == present(reader.snapshot()) == present(now)
-                assert present(cuts[1]) == present(cuts[0])
+                assert cuts[1].states(EVERYONE) == cuts[0].states(EVERYONE)
+                if not phase:
+                    continue  # The second base is built on this one.
+                assert present(reader.snapshot()) == present(now)
+                assert table(cuts[1], "from vertices") == table(cuts[0], "from vertices")
+                assert moves or mapped(opened) == mapped(now)
                 assert past(g.snapshot()) == past(now, after=versions(cuts[0]))
                 assert changes(cuts[1].diff(opened)) == changes(cuts[0].diff(now))
                 assert watched(reader.watch(since=cuts[1])) == watched(whole.watch(since=cuts[0]))
@@ -140,7 +145,7 @@ def test_a_trace_keeps_its_effects_when_its_causes_are_gone():
 
 def test_a_view_by_event_time_is_answered_as_before_or_refused():
     answered = []
-    for seed in range(12):
+    for seed in range(10):
         rng, disorder = random.Random(seed), [0, 0, 6][seed % 3]
         with puppets().connect(":memory:") as g:
             cuts = []

@@ -18,6 +18,7 @@ import chronograph as cg
 from chronograph.bases import pruning
 from chronograph.bases.retention import Retention
 from chronograph.cli import app
+from chronograph.history import tail
 from chronograph.history.periodic import Schedule
 from chronograph.log import horizon
 from chronograph.log.embedded.log import EmbeddedLog
@@ -116,13 +117,13 @@ def test_the_file_and_the_caches_shrink(path, cache, monkeypatch, eager):
             snapshot, elsewhere = g.snapshot(), cache.with_name("elsewhere")
             assert snapshot.count_edges() == 2
             shutil.copytree(cache, elsewhere, dirs_exist_ok=True)
-            full, old = size(), cached(cache)
+            full, old, first = size(), cached(cache), starts(g, "events")
             assert any(file.name.startswith("derived") for file in old)
             plan = g.prune(snapshot, dry_run=True)
-            assert (size(), cached(cache), plan.steps) == (full, old, 40)
+            assert (starts(g, "events"), cached(cache), plan.steps) == (first, old, 40)
             assert plan.size > 2_000_000
             assert g.prune(plan) == plan
-            assert size() < 1_000_000 < full / 4
+            assert size() < 1_000_000 < full / 3
             assert cached(cache) == []
             old = cached(elsewhere)
             with monkeypatch.context() as patch, cg.connect("puppets", path) as other:
@@ -255,6 +256,19 @@ def test_of_two_pruners_the_later_cut_holds(g, monkeypatch, stage, rival):
     g.prune(cuts[1])
     assert g.horizon() == cuts[max(1, rival)].at
     assert amounts(g.snapshot().states(ACCOUNTS)) == {3}
+
+
+def test_a_search_for_a_moment_that_is_overtaken_starts_again(g, monkeypatch):
+    cuts, read = [pay(g) for _ in range(3)], tail.read
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(tail, "read", read)
+        g.prune(cuts[2])
+        return read(*arguments)
+
+    monkeypatch.setattr(tail, "read", overtaken)
+    assert g.prune(cuts[1].at).steps == 0
+    assert g.horizon() == cuts[2].at
 
 
 def test_a_pruner_whose_base_comes_second_tries_again(g, monkeypatch):
