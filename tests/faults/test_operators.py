@@ -54,7 +54,7 @@ def test_added_partitions_stop_a_running_worker_and_refuse_a_new_one(kafka, admi
     g.ask("account/a", Deposit(1))
     topic = f"{graph.name}.commands"
     admin.create_partitions([NewPartitions(topic, 3)])[topic].result()
-    words = f"{topic} has 3 partitions, but the graph was created with 2"
+    words = f"{topic} has 3 partitions, but the graph has 2"
     assert words in str(eventually(lambda: runner.failure))
     with pytest.raises(cg.UnsafeTopics, match=words):
         workers.thread(graph, kafka.url)
