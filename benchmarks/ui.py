@@ -101,9 +101,9 @@ def opened(browser, url: str, cache: Path, hub: int) -> Iterator[tuple[object, f
     environment = os.environ | {"CHRONOGRAPH_CACHE": str(cache)}
     with browser.new_page(viewport={"width": 1440, "height": 900}) as page:
         began = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment) as server:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment) as server:
             try:
-                page.goto(server.stdout.readline().decode().strip())
+                page.goto(server.stdout.readline().decode().strip() or sys.exit(server.stderr.read().decode()))
                 page.wait_for_function("() => document.body.ariaBusy === 'false'", timeout=120_000)
                 took = time.perf_counter() - began
                 expect(page.text_content("#labels .root"), f"hub +{hub - 40:,}")

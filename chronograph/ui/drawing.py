@@ -3,19 +3,16 @@
 import math
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Final
+from collections.abc import Mapping, Sequence
+from typing import Any, Final
 
 import msgspec
 
 from chronograph.model.addresses import kind_of
 from chronograph.model.fields import pick
-from chronograph.ui import fields, layout, queries
-from chronograph.ui.queries import Rank
+from chronograph.ui import fields, layout
+from chronograph.ui.surroundings import Rank, Surroundings
 from chronograph.wire.patches import pointer
-
-if TYPE_CHECKING:
-    from chronograph.client.view import View
 
 VERTICES_MAX: Final = 300
 EDGES_MAX: Final = 1200
@@ -24,8 +21,6 @@ EDGES_MAX: Final = 1200
 _COLOURS = ("#4f7fe8", "#e8913a", "#2fa98c", "#d95c8a", "#9370db", "#a8a232", "#3aaed0", "#b5714f", "#7d8ba1")
 """They stand out against a light page and against a dark one."""
 _RADIUS_MIN, _RADIUS_MAX = 5.0, 21.0
-
-States = Callable[[Sequence[str]], Mapping[str, Any]]
 
 
 class Vertex(msgspec.Struct):
@@ -75,18 +70,17 @@ class Palette:
             return self._colours.setdefault(kind_of(address), _COLOURS[len(self._colours) % len(_COLOURS)])
 
 
-def around(view: "View", roots: Sequence[str], limit: int, rank: Rank) -> tuple[list[str], dict[str, int]]:
+def around(near: Surroundings, roots: Sequence[str], limit: int, rank: Rank) -> tuple[list[str], dict[str, int]]:
     """The roots with up to `limit` neighbours each, and how many neighbours each root has in all."""
-    found = queries.neighbours(view, roots, max(1, min(limit, VERTICES_MAX // len(roots) - 1)), rank)
+    found = near.neighbours(roots, max(1, min(limit, VERTICES_MAX // len(roots) - 1)), rank)
     ids = dict.fromkeys([*roots, *(other for root in roots if root in found for other in found[root][1])])
     return list(ids)[:VERTICES_MAX], {root: count for root, (count, _) in found.items()}
 
 
 def draw(
-    view: "View",
+    near: Surroundings,
     roots: Sequence[str],
     *,
-    states: States | None,
     size: str | None,
     limit: int,
     rank: Rank,
@@ -94,12 +88,12 @@ def draw(
     before: Mapping[str, layout.Point],
 ) -> Drawing:
     """`size` is a field's pointer. Without one, a vertex is sized by the links that are drawn at it."""
-    ids, degrees = around(view, roots, limit, rank)
-    rows = queries.edges_among(view, ids, roots, EDGES_MAX)
+    ids, degrees = around(near, roots, limit, rank)
+    rows = near.edges_among(ids, roots, EDGES_MAX)
     edges = [Edge(source, target, links, labels, _width(links)) for source, target, links, labels, _ in rows]
     pairs = {pair for edge in edges for pair in ((edge.source, edge.target), (edge.target, edge.source))}
     drawn = Counter(one for one, other in pairs if one != other)
-    alive: Mapping[str, Any] = {id: {} for id in ids} if states is None else states(ids)
+    alive = near.states(ids)
     values = _links(ids, edges) if size is None else _numbers(ids, alive, size)
     hidden = Counter(degrees) - drawn
     vertices = [

@@ -11,7 +11,9 @@ from chronograph.model.addresses import check_address
 from chronograph.model.errors import ChronographError
 from chronograph.model.times import to_micros
 from chronograph.ui import drawing, life, queries, requests
+from chronograph.ui.excerpts import Excerpts
 from chronograph.ui.health import Health
+from chronograph.ui.surroundings import Surroundings
 
 if TYPE_CHECKING:
     from chronograph.client.connection import Connection
@@ -49,6 +51,7 @@ class Explorer:
     def __init__(self, g: "Connection") -> None:
         self._g = g
         self._palette = drawing.Palette()
+        self._excerpts = Excerpts()
         self._health = Health(g)
         self._known: _Latest | None = None
         self._lock = threading.RLock()
@@ -97,17 +100,20 @@ class Explorer:
     def draw(self, asked: requests.Draw) -> drawing.Drawing:
         for root in asked.roots:
             check_address(root)
-        snapshot = asked.snapshot(self._g, self._latest().snapshot)
-        return drawing.draw(
-            asked.view(snapshot),
-            list(dict.fromkeys(asked.roots)),
-            states=partial(queries.states, snapshot, until=asked.micros if asked.clock == "event" else None),
+        latest, roots = self._latest(), tuple(dict.fromkeys(asked.roots))
+        snapshot = asked.snapshot(self._g, latest.snapshot)
+        drawn = drawing.draw(
+            Surroundings(asked.view(snapshot), self._excerpts.find((roots, asked.rank), snapshot)),
+            roots,
             size=asked.size,
             limit=asked.limit,
             rank=asked.rank,
             palette=self._palette,
             before=asked.before,
         )
+        # A live drawing may be of another snapshot each second, and a new excerpt for each would not pay.
+        self._excerpts.order((roots, asked.rank), latest.snapshot, renew=asked.at is not None)
+        return drawn
 
     def vertex(self, asked: requests.Vertex) -> dict[str, Any]:
         then = self._latest().life(asked.address).at(asked.clock, asked.micros, asked.skip, _PAGE)

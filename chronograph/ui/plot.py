@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, get_args
 
 from chronograph.history.database import literal
@@ -13,6 +12,7 @@ from chronograph.model.errors import InvalidValue, NotFound
 from chronograph.model.fields import field_path
 from chronograph.ui import fields, queries
 from chronograph.ui.drawing import VERTICES_MAX, Drawing, Edge, Palette, Vertex, around, draw
+from chronograph.ui.surroundings import Rank, Surroundings
 from chronograph.wire.patches import pointer
 
 if TYPE_CHECKING:
@@ -40,23 +40,21 @@ class Plot:
 
 
 def plot(
-    view: "View", addresses: str | Sequence[str] | None, hops: int, size: str | None, limit: int, rank: queries.Rank
+    view: "View", addresses: str | Sequence[str] | None, hops: int, size: str | None, limit: int, rank: Rank
 ) -> Plot:
     for name, value in ("hops", hops), ("limit", limit):
         if not isinstance(value, int) or value < 1:
             raise InvalidValue(f"{name} must be a whole number from 1, not {value!r}")
-    if rank not in get_args(queries.Rank):
+    if rank not in get_args(Rank):
         raise InvalidValue(f"rank must be 'strongest' or 'newest', not {rank!r}")
-    stateless = scope_of(view).selection.by_time
-    if stateless and size is not None:
+    if scope_of(view).selection.by_time and size is not None:
         raise InvalidValue("a view by event time holds no states to size vertices by; plot its snapshot, or drop size=")
-    roots = _roots(view, addresses)
+    roots, near = _roots(view, addresses), Surroundings(view)
     for _ in range(hops - 1):
-        if roots == (roots := around(view, roots, limit, rank)[0]):
+        if roots == (roots := around(near, roots, limit, rank)[0]):
             break
     field = None if size is None else pointer(*field_path(size))
-    states = None if stateless else partial(queries.states, view, until=None)
-    drawing = draw(view, roots, states=states, size=field, limit=limit, rank=rank, palette=Palette(), before={})
+    drawing = draw(near, roots, size=field, limit=limit, rank=rank, palette=Palette(), before={})
     if all(vertex.value is None for vertex in drawing.vertices):
         names = listed([".".join(fields.to_path(field)) for field in drawing.fields]) or "none"
         raise InvalidValue(f"none of these vertices has a number for {size!r}; their numeric fields: {names}")

@@ -6,7 +6,8 @@ from msgspec import Meta, Struct
 
 from chronograph.model.limits import ADDRESS_BYTES_MAX
 from chronograph.model.times import to_micros
-from chronograph.ui.queries import Clock, Rank
+from chronograph.ui.queries import Clock
+from chronograph.ui.surroundings import Rank
 
 if TYPE_CHECKING:
     from chronograph.client.connection import Connection

@@ -8,6 +8,7 @@ import pytest
 
 import chronograph as cg
 from chronograph.ui import layout
+from chronograph.ui.surroundings import Excerpt, Surroundings
 from tests.support.bank import Deposit, Transfer, Withdraw, bank
 from tests.support.workers import eventually
 from tests.ui.browsing import served
@@ -132,6 +133,11 @@ def test_drawings_agree_with_the_snapshots_whatever_was_undone(name, tmp_path):
                 assert values(drawing).keys() == near
                 drawn = {(edge["source"], edge["target"], edge["links"]) for edge in drawing["edges"]}
                 assert drawn == {edge for edge in edges if {*edge[:2]} <= near}
+                scanned, held = Surroundings(view), Surroundings(view, Excerpt.of(moments[-1], [root], "newest"))
+                assert held.neighbours([root], 3, "newest") == scanned.neighbours([root], 3, "newest")
+                for some in sorted(near), ids:  # The second may reach beyond the excerpt.
+                    assert held.edges_among(some, [root], 99) == scanned.edges_among(some, [root], 99)
+                    assert held.states(some) == scanned.states(some)
                 for id, value in values(drawing).items():
                     shown = (state(api.ask("vertex", address=id, **when)) or {}).get("/n")
                     assert value == (shown and int(shown))
