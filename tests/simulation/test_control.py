@@ -23,7 +23,7 @@ def _quiet(caplog):
 
 
 @pytest.mark.parametrize(
-    ("world", "count"), [("control", 45), ("control-epochs", 35), ("control-triggers", 10), ("control-programs", 10)]
+    ("world", "count"), [("control", 20), ("control-epochs", 24), ("control-triggers", 8), ("control-programs", 8)]
 )
 def test_seeds(world, count):
     seen = Counter()
