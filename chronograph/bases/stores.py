@@ -23,7 +23,7 @@ from chronograph.runtime import checkpoints
 from chronograph.runtime.checkpoints import Manifest
 from chronograph.runtime.replica import Replica
 from chronograph.runtime.restore import load_base
-from chronograph.runtime.runner import _SHAPES
+from chronograph.runtime.runner import SHAPES
 from chronograph.wire.stamps import NEVER
 from chronograph.wire.steps import BlockStream, Ledger, StepBlock
 
@@ -73,7 +73,7 @@ class Recall:
         self._graph, self._start, self._observe = graph, start, observe
         # Only a definition that knows of a migration keeps track of the vertices that lack it.
         self._definition = copy.copy(definition)
-        self._definition.shapes = graph.entries().get(_SHAPES, {}) | definition.shapes
+        self._definition.shapes = graph.entries().get(SHAPES, {}) | definition.shapes
         self._shards = range(max(len(position.steps), len(start.bases) if start else 0))
         self._steps, self._offsets = (padded(each, len(self._shards)) for each in (position.steps, position.offsets))
         self._ledgers = horizon.ledgers(graph, start) if start else {}

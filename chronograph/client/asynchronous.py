@@ -222,4 +222,6 @@ class AsyncConnection:
     switch = _threaded(Connection.switch)
     move = _threaded(Connection.move)
     rescale = _threaded(Connection.rescale)
+    prune = _threaded(Connection.prune)
+    horizon = _threaded(Connection.horizon)
     stored = _threaded(Connection.stored)

@@ -5,6 +5,7 @@ from collections import Counter
 
 import msgspec
 
+from chronograph.log import horizon
 from chronograph.log.reading import last, read
 from chronograph.log.stored import StoredGraph
 from chronograph.wire.parts import Joiner, is_first
@@ -28,11 +29,10 @@ class Survey:
 
     def __init__(self, graph: StoredGraph) -> None:
         self._graph = graph
-        graph.entries()
         self.taken = time.monotonic()
-        self._blocks = _last_blocks(graph)
+        self._blocks, known = horizon.steadily(graph, lambda _: _last_known(graph))
         shards = range(graph.partitions)
-        self.ledgers = [self._blocks[shard].ledger if shard in self._blocks else Ledger([], []) for shard in shards]
+        self.ledgers = [known.get(shard) or Ledger([], []) for shard in shards]
         for ledger in self.ledgers:
             ledger.widen(len(shards))
 
@@ -80,6 +80,15 @@ def status(graph: StoredGraph, seconds: float) -> list[ShardStatus]:
     for shard, ledger in zip(shards, before.ledgers, strict=False):
         shard.steps_per_second = round((shard.steps - ledger.steps) / (after.taken - before.taken), 1)
     return shards
+
+
+def _last_known(graph: StoredGraph) -> tuple[dict[int, StepBlock], dict[int, Ledger]]:
+    """A shard that has written no block since the horizon has its ledger in the base."""
+    blocks = _last_blocks(graph)
+    ledgers = {shard: block.ledger for shard, block in blocks.items()}
+    if len(blocks) < graph.partitions and (start := horizon.current(graph)):
+        ledgers = horizon.ledgers(graph, start) | ledgers
+    return blocks, ledgers
 
 
 def _last_blocks(graph: StoredGraph) -> dict[int, StepBlock]:

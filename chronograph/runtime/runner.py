@@ -26,7 +26,7 @@ from chronograph.runtime.replica import Replica
 from chronograph.runtime.restore import restore
 from chronograph.runtime.tenure import Host, Tenure
 
-_SHAPES = "shapes"
+SHAPES = "shapes"
 """The entry of `meta` with the latest migration of each kind that any code has brought."""
 _KEEP_SECONDS = 60.0
 """How long a worker without shards keeps the memory of its last ones."""
@@ -79,7 +79,7 @@ class Runner:
     def require_fit(self) -> dict[str, int]:
         """Raises if the graph must not run here. Returns the migrations that it has had."""
         require_safe(self._graph, self._definition.change_feed)
-        shapes: dict[str, int] = self._graph.entries().get(_SHAPES, {})
+        shapes: dict[str, int] = self._graph.entries().get(SHAPES, {})
         require_known(self._definition, shapes)
         return shapes
 
@@ -90,7 +90,7 @@ class Runner:
         if self._host.has_code:
             self._graph.publish(self._definition)
         if shapes | self._definition.shapes != shapes:
-            self._graph.put(_SHAPES, shapes | self._definition.shapes)
+            self._graph.put(SHAPES, shapes | self._definition.shapes)
         return self._member
 
     def turn(self) -> None:

@@ -79,6 +79,7 @@ class Database:
         deadline = time.monotonic() + self._timeout
         while True:
             try:
+                connection.execute("pragma auto_vacuum = incremental")  # So that pruning can cut the file short.
                 connection.execute("pragma journal_mode = wal")
                 break
             except sqlite3.OperationalError as error:  # SQLite does not wait for this lock by itself.

@@ -6,7 +6,6 @@ from chronograph.log.embedded.database import Database
 from chronograph.log.embedded.log import EmbeddedLog
 from chronograph.log.protocol import Log
 
-_INCREMENTAL = 2
 _PAGES_AT_ONCE = 2048
 
 
@@ -18,11 +17,8 @@ class _Shrinker(Database):
             if connection is None:
                 return
             (free,) = connection.execute("pragma freelist_count").fetchone()
-            if free and connection.execute("pragma auto_vacuum").fetchone()[0] != _INCREMENTAL:
-                connection.executescript(f"pragma auto_vacuum = {_INCREMENTAL}; vacuum")  # It rewrites the file, once.
-            else:
-                for _ in range(0, free, _PAGES_AT_ONCE):  # Writers get their turns in between.
-                    connection.executescript(f"pragma incremental_vacuum({_PAGES_AT_ONCE})")
+            for _ in range(0, free, _PAGES_AT_ONCE):  # Writers get their turns in between.
+                connection.executescript(f"pragma incremental_vacuum({_PAGES_AT_ONCE})")
             connection.execute("pragma wal_checkpoint(truncate)")
 
 
