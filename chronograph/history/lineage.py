@@ -29,8 +29,8 @@ class Tally(msgspec.Struct):
 class Lineage(msgspec.Struct, frozen=True):
     original: str
     """The name of the graph that it was made from."""
-    at: datetime
-    """The moment of the snapshot."""
+    at: datetime | None
+    """The moment of the snapshot. None for a replay of all that the original ever did."""
     steps: tuple[int, ...]
     """The snapshot's steps of each shard."""
     ancestors: tuple[str, ...]

@@ -121,11 +121,12 @@ class _NewGraph:
         later = range(len(stores), len(plan.now.steps))
         self.tracks += [Track(shard, Ledger([], []), stores[0].settings, {}) for shard in later]
         self.ingress = _ingress(store.ledger for store in stores)
-        stores = start.renew(stores, graph.partitions, self._settings())
+        stores = start.renew(stores, graph.partitions, self._settings(), position.at)
         if any(store.cells for store in stores):
             write_base(graph, stores)
         self.rig = Rig(graph, code, stores, has_code=plan.code is not None)
-        self.letters = Letters(plan.letters, code, graph)
+        place = self._original.topics.dead_letters, 0
+        self.letters = Letters(plan.letters, self._original.log.bounds([place])[place].end, code, graph)
 
     def own(self, settings: Settings) -> Settings:
         """The original's settings, for a graph that has had no operation."""
@@ -191,7 +192,8 @@ class _NewGraph:
                     graph.put(key, value | {"finished": finished})
         if plan.code is not None:
             graph.publish(plan.code)
-        at, made = to_datetime(self.position.at), to_datetime(time.time_ns() // 1000)
+        at = to_datetime(self.position.at) if self.position.at else None
+        made = to_datetime(time.time_ns() // 1000)
         lineage = Lineage(original.name, at, self.position.steps, descent(original), made, plan.effects, tally)
         graph.put(LINEAGE, msgspec.to_builtins(lineage))
 

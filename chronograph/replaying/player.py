@@ -6,8 +6,6 @@ or dropped. From then on it runs. Until then its recorded steps are carried over
 
 from collections.abc import Collection
 
-from msgspec.structs import replace
-
 from chronograph.engine.timers import as_row
 from chronograph.model.addresses import kind_of
 from chronograph.replaying.editing import EDITABLE, Edit, edited
@@ -90,11 +88,8 @@ class Player:
             return
         if reruns.turn:
             reruns.run_turn()
-        if (change := step.change) is not None:
-            if change.seen is not None:
-                change.seen = replace(change.seen, id=self._letters.renamed(change.seen.id))
-            if change.error is not None or change.op == "result":
-                self._letters.carried(step)
+        if (change := step.change) is not None and (change.error is not None or change.op == "result"):
+            self._letters.carried(step)
         self._rig.carry(step, row or step.row, stretch.shapes)
         self._mail.send_as_recorded(self._reel.take_sent(step.row[0], step.version))
         reruns.tally.carried += 1
@@ -138,10 +133,8 @@ class Player:
         if options.op == "migrate":
             return None
         if options.op == "result" and row[3] != WITHIN:
-            if (result := reruns.answers.answer(step)) is None or result.call is None:
-                return None
-            self._letters.call_ended(step, result.call.version)
-            return reruns.concluding(result)
+            self._letters.call_ended(step, result := reruns.answers.answer(step))
+            return None if result is None else reruns.concluding(result)
         if step.change is not None and options.op in ("timer", "notify", "accumulate") and row[3] == row[0]:
             if options.op == "timer":
                 timer = reruns.timers.in_place_of(step, step.change.timers)

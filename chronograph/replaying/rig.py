@@ -75,8 +75,8 @@ class _Shard(Shard):
 
 class Rig:
     def __init__(self, graph: StoredGraph, code: Definition, stores: Sequence[Store], has_code: bool) -> None:
-        self.wall = self._clock = max(store.ledger.clock for store in stores)
-        """The replay's time, in nanoseconds."""
+        self.wall = self._clock = 0
+        """The replay's time, and the clock of its latest step, in nanoseconds."""
         self.code = code
         self.settings = stores[0].settings
         self._graph = graph
@@ -194,7 +194,7 @@ class Rig:
         # A block has one shape for each kind.
         if self._size > _COMMIT_BYTES or (shapes != shard.ledger.shapes and shard.draft.steps):
             self.commit()
-        shard.ledger.shapes, shard.ledger.clock = shapes, self._clock
+        shard.ledger.shapes, shard.ledger.clock = shapes, max(shard.ledger.clock, self._clock)
 
     def end_turn(self) -> None:
         if self._carrying is not None:
@@ -207,8 +207,9 @@ class Rig:
         """Leave messages in flight, each from where its sender lives, and return their stamps."""
         self.end_turn()
         stamps = set()
+        clock = max(shard.ledger.clock for shard in self.shards)
         for shard in self.shards:
-            shard.ledger.clock = self._clock
+            shard.ledger.clock = clock
         for row, source, stamp in deliveries:
             sender = self.shard_of(row[3]) if row[3] and "/" in row[3] else self.shards[source % len(self.shards)]
             Shard.post(sender, {self.shard_of(row[0]).index: [row]}, stamp)

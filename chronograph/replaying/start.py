@@ -10,9 +10,8 @@ from chronograph.bases.stores import PastStore
 from chronograph.engine import image
 from chronograph.engine.store import Store
 from chronograph.history.cache import Cache
-from chronograph.history.cut import Position, padded
+from chronograph.history.cut import Position, last_clock, padded
 from chronograph.replaying import tape
-from chronograph.replaying.letters import inherited
 from chronograph.replaying.rig import Rig
 from chronograph.replaying.tape import Track
 from chronograph.wire.control import Agenda, Settings
@@ -54,7 +53,7 @@ def agreed(settings: Sequence[Settings]) -> Settings:
     return replace(settings[0], params=params)
 
 
-def renew(stores: list[PastStore], partitions: int, settings: Settings) -> list[PastStore]:
+def renew(stores: list[PastStore], partitions: int, settings: Settings, at: int) -> list[PastStore]:
     """Place the vertices as a new graph would, and leave nothing that counts the original's records."""
     for store in stores:
         leaving: defaultdict[int, list[str]] = defaultdict(list)
@@ -68,14 +67,11 @@ def renew(stores: list[PastStore], partitions: int, settings: Settings) -> list[
             stores[shard].removed |= store.removed.intersection(addresses)
         store.forget([address for addresses in leaving.values() for address in addresses])
     shapes = {kind: shape for store in stores for kind, shape in store.ledger.shapes.items()}
-    clock = max(store.ledger.clock for store in stores)
     notified = max([*(store.ledger.notified for store in stores), *map(epoch_of, _notes_due(stores))])
     for store in stores:
+        clock = min(store.ledger.clock, last_clock(at))
         store.ledger = Ledger([0] * partitions, [0] * partitions, clock=clock, notified=notified, shapes=shapes)
         store.progress, store.agenda, store.loads = None, Agenda(), {}
-        store.seen = {
-            (address, inherited(id)): replace(seen, id=inherited(id)) for (address, id), seen in store.seen.items()
-        }
         store.configure(settings)
     return stores[:partitions]
 

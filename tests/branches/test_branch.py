@@ -110,6 +110,21 @@ def test_every_past_moment_branches_to_the_same_end():
                 assert branch.snapshot().states(NODES) == end.states(NODES)
 
 
+def test_a_record_of_ingress_is_in_a_branch_whole_or_not_at_all(tmp_path):
+    graph = bank()
+    graph.ingress("wages")(lambda record: [(on_shard(shard), Deposit(record.value)) for shard in range(3)])
+    with graph.connect(tmp_path / "f") as g:
+        g.stored().log.create([TopicSpec("wages", "", 1, {}, False, {})])
+        for amount in b"1", b"10":
+            g.stored().log.append("wages", 0, amount)
+            g.settle()
+        (moment,), *_ = g.snapshot().sql("select min(recorded_at) from events").fetchall()
+        for name, effects, balance in ("off", False, 1), ("on", True, 11):
+            with g.branch(name, moment, effects=effects) as branch:
+                branch.settle()
+                assert list(balances(branch).values()) == [balance] * 3
+
+
 def test_a_timer_whose_time_has_passed_fires():
     with world(wait=60).test("2020-01-01") as g:
         g.send(NODES[0], [["add", 1], ["timer", "t", [["add", 5]]]])
@@ -247,6 +262,7 @@ def test_effects_are_off_for_whoever_runs_the_branch_unless_they_are_asked_for(t
     for name in "off", "replayed":
         with graph.under(name).connect(path) as off:
             click(off)
+            off.rescale(3)
             off.send("order/2", "buy")
             off.settle()
             with pytest.raises(cg.StepFailed, match="effects are off"):

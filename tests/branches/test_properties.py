@@ -6,19 +6,28 @@ import pytest
 
 from chronograph.bases.blocks import read_blocks
 from chronograph.wire.steps import BlockStream
+from tests.branches.staggered import Staggered
 from tests.branches.world import FUTURE, NODES, commuting, memory, rows, steps, storm, wild, world
 
-OPTIONS = [{}, {"epoch_every": None}, {"epoch_every": None, "ordered": True}]
+
+def stormy(seed, wait=10):
+    """A connection to a graph with a history, its code, and a snapshot part of the way through."""
+    rng = random.Random(seed)
+    if seed == 0:
+        graph = world()
+        g = graph.test(FUTURE, io={"oracle": graph.oracle})
+        storm(g, rng, 10)
+    else:
+        graph = world(epoch_every=None, ordered=seed % 3 == 0, wait=wait)
+        engines = Staggered(graph, rng)
+        engines.run(400)
+        g = engines.g
+    moments = rows(g.snapshot(), "select recorded_at from events")
+    return g, graph, g.snapshot(at=sorted(moments)[len(moments) // 3][0])
 
 
-def stormy(seed):
-    """A test connection with a history, its graph, and a snapshot part of the way through."""
-    rng, graph = random.Random(seed), world(**OPTIONS[seed % 3])
-    g = graph.test(FUTURE, io={"oracle": graph.oracle})
-    storm(g, rng, 3)
-    early = g.snapshot()
-    storm(g, rng, 7)
-    return g, graph, early
+def in_flight(snapshot):
+    return rows(snapshot, "from in_flight")
 
 
 def meddling(seed):
@@ -33,17 +42,16 @@ def meddling(seed):
 def check_order(g):
     """Messages keep their order, follow their causes, and no round starts before the one before it is over."""
     snapshot = g.snapshot()
-    sent = "sender is not null and sender != vertex"
-    assert not rows(
-        snapshot,
-        f"from events where {sent} qualify lag(sender_version) over (partition by sender, vertex order by version)"
-        " > sender_version",
-    )
-    assert not rows(
-        snapshot,
-        "from events effect join events cause on (cause.vertex, cause.version) = (effect.sender, effect.sender_version)"
-        " where cause.recorded_at > effect.recorded_at or cause.error is not null",
-    )
+    addresses = [address for (address,) in rows(snapshot, "select distinct vertex from events")]
+    histories = {address: {step.version: step for step in snapshot.history(address)} for address in addresses}
+    for history in histories.values():
+        latest = {}
+        for step in history.values():
+            if cause := histories.get(step.sender, {}).get(step.sender_version):
+                assert step.op == "resent" or (cause.recorded_at <= step.recorded_at and cause.error is None)
+            if step.sender and step.op in (None, "contribute", "retract"):
+                assert step.sender_version >= latest.get(step.sender, 0)
+                latest[step.sender] = step.sender_version
     frontier = 0
     for _, stamp in turns(g):
         assert stamp >= frontier
@@ -73,13 +81,14 @@ def test_with_nothing_changed_all_ends_the_same(seed):
         with g.replay("again", graph=graph, run=False) as again:
             assert graph.calls == made + made - type(made)(outside=made["outside"])
             assert steps(again) == history
+            assert in_flight(again.snapshot()) == in_flight(g.snapshot())
             assert memory(again.snapshot()) == expected
             assert letters(again) == letters(g)
         with g.replay("later", early, graph, run=False) as later:
             assert memory(later.snapshot()) == expected
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 1, 2, 3, 4, 21])
 def test_an_edited_history_is_one_that_the_graph_could_have_had(seed):
     """Carried steps and new ones fit together: running them all, in their order, changes nothing."""
     g, graph, early = stormy(seed)
@@ -89,8 +98,22 @@ def test_an_edited_history_is_one_that_the_graph_could_have_had(seed):
         check_order(edited)
         with edited.replay("checked", graph=graph, run=False) as checked:
             assert steps(checked) == steps(edited)
+            assert in_flight(checked.snapshot()) == in_flight(edited.snapshot())
             assert memory(checked.snapshot()) == memory(edited.snapshot())
     assert graph.calls["outside"] == outside
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+def test_a_branch_has_all_of_its_snapshot_and_can_finish_its_work(seed):
+    g, _, early = stormy(seed, wait=3600)
+    with g:
+        for snapshot in early, g.snapshot():
+            with g.branch("still", snapshot, run=False) as still, still.branch("live") as live:
+                assert memory(still.snapshot()) == memory(snapshot)
+                assert in_flight(still.snapshot()) == in_flight(snapshot)
+                live.settle(strict=False)
+                check_order(live)
+                assert not any(held[7] for held in memory(live.snapshot()).values())
 
 
 def play(graph, plan, edit=lambda number, command: [command]):

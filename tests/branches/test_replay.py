@@ -1,10 +1,13 @@
 import itertools
+import random
 import time
 
 import pytest
 
 import chronograph as cg
 from chronograph.replaying import reel
+from chronograph.wire.records import partition_of
+from tests.branches.staggered import Staggered
 from tests.branches.world import FUTURE, NODES, memory, steps, world
 from tests.support.bank import Deposit, Transfer, Withdraw, balances, bank
 
@@ -110,6 +113,23 @@ def test_a_new_message_does_not_overtake_one_that_is_slow():
             assert replayed.get("relay/to") == {"got": [1, 2]}
 
 
+def test_a_new_message_behind_one_of_a_later_epoch_is_in_time_for_its_round():
+    first, relay, last = (next(n for n in NODES if partition_of(n.encode(), 3) == shard) for shard in range(3))
+    engines = Staggered(world(epoch_every=None), random.Random(0))
+    with engines.g as g:
+        g.send(first, [["send", relay, []]], id="early")
+        g.close_epoch()
+        g.send(relay, [["send", last, [["add", 1]]]])
+        for shard in 1, 0, 1, 1, 2:
+            engines.now += 10**9
+            engines.turn(shard)
+        assert [step.sender for step in g.history(relay)] == [None, first]
+        onward = [["send", relay, [["send", last, [["add", 2]]]]]]
+        with g.replay("r", edit=instead("early", onward), run=False) as replayed:
+            assert [step.command for step in replayed.history(last)] == [[["add", 1]], [["add", 2]]]
+            assert replayed.history(last)[1].recorded_at < g.history(last)[0].recorded_at
+
+
 def test_memory_holds_a_window_of_history_not_all_of_it(monkeypatch):
     held, read = [], reel.Reel._read
 
@@ -183,7 +203,7 @@ def test_a_letter_that_was_sent_again_counts_once():
             assert sorted(letter.status for letter in same.dead_letters(closed=True)) == ["open", "resent"]
             assert (balances(same), balances(twice)) == ({"a": 15}, {"a": 25})
         with g.branch("b") as branch:
-            for _ in range(2):  # Their letters have the numbers that the original's had.
+            for _ in range(2):  # The vertex has seen the id of one of the original's two letters.
                 branch.send("account/a", Withdraw(99))
             branch.settle(strict=False)
             branch.resend(branch.dead_letters(), msg=Withdraw(1))
@@ -295,6 +315,23 @@ def test_commands_that_edit_keeps_stand_however_they_were_written():
             assert (tally.carried, tally.run) == (5, 0)
 
 
+def test_a_pruned_graph_replays_from_its_horizon(tmp_path):
+    with bank().connect(tmp_path / "f") as g:
+        g.ask("account/a", Deposit(1))
+        gone = g.snapshot()
+        g.send("account/a", Transfer("account/b", 2))
+        g.settle()
+        horizon = g.snapshot()
+        with g.branch("b", gone) as branch:
+            g.ask("account/b", Deposit(4), id="last")
+            g.prune(before=horizon)
+            assert list(branch.snapshot().diff(g.snapshot()).vertices.removed) == ["account/b"]
+        with g.replay("r", edit=instead("last", Deposit(40))) as replayed:
+            assert balances(replayed) == {"a": -1, "b": 42}
+        with pytest.raises(cg.NotFound, match="horizon"):
+            g.branch("old", gone)
+
+
 def test_diff_goes_from_the_older_graph_to_the_newer_in_any_family():
     with bank().connect(":memory:") as g:
         g.send("account/a", Transfer("account/b", 1))
@@ -342,7 +379,7 @@ def test_a_replay_that_fails_leaves_its_name_free(tmp_path):
             (cg.InvalidValue, "nowhere", {"edit": lambda command: [("nowhere", 1)]}),
             (cg.InvalidValue, "takes a function", {"edit": []}),
             (cg.InvalidValue, "takes the cg.Graph", {"graph": "bank.py"}),
-            (cg.Timeout, "busiest vertices are account/a", {"graph": code(looping), "timeout": 0.2}),
+            (cg.Timeout, "busiest vertices are account/a", {"graph": code(looping), "timeout": 0.2, "url": ":memory:"}),
             (KeyboardInterrupt, None, {"graph": code(interrupted)}),
         ]:
             with pytest.raises(error, match=words):

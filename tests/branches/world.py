@@ -121,11 +121,12 @@ def wild(rng, depth=0):
         inner = wild(rng, depth + 1)
         lines += [["send", other, inner], ["if rich", other, inner]] * 2
         lines += [["timer", rng.choice("st"), inner], ["notify", inner, rng.choice(["round", "quiet"])]]
+        lines += [["timer", "end", [["remove"]]]] * (rng.random() < 0.3)
     return rng.choices(lines, k=rng.randrange(1, 4))
 
 
 def storm(g, rng, bursts):
-    """Commands of all sorts, in bursts whose work overlaps."""
+    """Commands of all sorts, in bursts, to a test connection."""
     for _ in range(bursts):
         for _ in range(rng.randrange(1, 8)):
             target, roll = rng.choice(NODES), rng.random()
@@ -135,14 +136,9 @@ def storm(g, rng, bursts):
                 g.put(target, {"sum": rng.randrange(9)})
             else:
                 g.send(target, wild(rng), id=rng.choice([None, None, str(rng.randrange(5))]))
-            if g._definition.epoch_every is None and rng.random() < 0.4:
-                g.close_epoch()
         if rng.random() < 0.15:
             g.set("rate", rng.randrange(1, 4))
-        if hasattr(g, "elapse"):
-            g.elapse(rng.choice([0, 5, 40]), strict=False)
-        else:
-            g.settle(strict=False)
+        g.elapse(rng.choice([0, 5, 40]), strict=False)
 
 
 def rows(snapshot, query):
@@ -161,8 +157,12 @@ def memory(snapshot):
         for address, cell in store.cells.items():
             extras = cell.extras
             edges = extras and extras.open_edges()
-            more = [(extras and extras.tables) or {}, (extras and extras.memos) or {}, edges.labels if edges else {}]
+            more = [
+                (extras and extras.tables) or {},
+                (extras and extras.memos) or {},
+                edges.labels if edges else {},
+            ]
             waiting = [timers.by_vertex.get(address) for timers in (store.timers, store.notes)]
-            ids = {id.partition(" of ")[0] for owner, id in store.seen if owner == address}
+            ids = {id for owner, id in store.seen if owner == address}
             held[address] = cell.version, cell.behavior.name, cell.state, *more, *waiting, ids
     return held
