@@ -110,7 +110,7 @@ def test_the_file_and_the_caches_shrink(path, cache, monkeypatch, eager):
         return [file for file in folder.rglob("*") if file.is_file()]
 
     with puppets().connect(path) as g:
-        for _ in range(2):  # The first time the file is rewritten, and from then on cut short.
+        for _ in range(2):
             for number in range(40):
                 g.send(f"puppet/{number % 2}", [["set", "a", rng.randbytes(25_000).hex()], ["link", "puppet/0"]])
             g.settle()
@@ -166,6 +166,16 @@ def test_a_snapshot_that_is_saved_meanwhile_stops_it(g, monkeypatch):
     with pytest.raises(cg.InvalidValue, match="just in time"):
         g.prune(pay(g))
     assert amounts(g.snapshot("just in time").states(ACCOUNTS)) == {1}
+
+
+def test_an_idle_graph_has_the_same_status_with_no_block_left(path):
+    with bank().connect(path) as g:
+        pay(g)
+    with cg.connect("bank", path) as g:
+        before = g.status()
+        g.prune(g.snapshot())
+        assert g.status() == before
+        g.settle()
 
 
 def test_bad_input_loses_nothing(g):
@@ -228,7 +238,7 @@ def test_a_pruner_may_be_killed_while_the_file_shrinks(path, workers):
         def connect(*arguments, real=sqlite3.connect, **options):
             connection = real(*arguments, **options)
             doom = lambda: connection.set_progress_handler(lambda: os.kill(os.getpid(), signal.SIGKILL), 20)
-            connection.set_trace_callback(lambda sql: sql.strip().endswith(("vacuum", "vacuum(2048)")) and doom())
+            connection.set_trace_callback(lambda sql: sql.strip().endswith("vacuum(2048)") and doom())
             return connection
 
         sqlite3.connect = connect
