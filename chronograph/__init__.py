@@ -8,6 +8,7 @@ from chronograph.model import operations
 from chronograph.model.control import Operation, Shard
 from chronograph.model.errors import (
     AlreadyRunning,
+    BeforeHorizon,
     ChronographError,
     DefinitionError,
     InvalidValue,
@@ -45,6 +46,7 @@ else:
 
 __all__ = [
     "AlreadyRunning",
+    "BeforeHorizon",
     "Call",
     "CallFailed",
     "ChronographError",

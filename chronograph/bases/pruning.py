@@ -22,10 +22,10 @@ from chronograph.history.cut import Position
 from chronograph.history.display import counted, listed
 from chronograph.history.tail import Tail, both_ends
 from chronograph.log import horizon
-from chronograph.log.horizon import BeforeHorizon, Horizon
+from chronograph.log.horizon import Horizon
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
-from chronograph.model.errors import InvalidValue
+from chronograph.model.errors import BeforeHorizon, InvalidValue
 from chronograph.model.times import to_datetime
 from chronograph.wire.steps import StepBlock
 

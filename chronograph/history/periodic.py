@@ -11,8 +11,9 @@ from contextlib import suppress
 from chronograph.history import saved
 from chronograph.history.tail import Tail, both_ends
 from chronograph.log import horizon
-from chronograph.log.horizon import BeforeHorizon, Horizon
+from chronograph.log.horizon import Horizon
 from chronograph.log.stored import StoredGraph
+from chronograph.model.errors import BeforeHorizon
 from chronograph.model.times import to_datetime
 
 _COMMIT_MICROS = 1_000_000

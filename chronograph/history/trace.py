@@ -7,7 +7,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, Final
 
 from chronograph.history.display import Tabular, as_json, clipped, counted, html_table, printable
-from chronograph.log.horizon import BeforeHorizon
+from chronograph.model.errors import BeforeHorizon
 
 if TYPE_CHECKING:
     from chronograph.history.steps import History, Origin

@@ -14,7 +14,7 @@ import msgspec
 
 from chronograph.log.reading import read
 from chronograph.log.stored import StoredGraph
-from chronograph.model.errors import LogDamaged, NotFound
+from chronograph.model.errors import BeforeHorizon, LogDamaged
 from chronograph.model.times import MICROS_MAX, to_datetime
 from chronograph.wire.parts import Joiner
 from chronograph.wire.steps import Ledger
@@ -27,10 +27,6 @@ PAGE: Final = b"page"
 """A shard's base is its ledger, lists of its removed vertices, and then the pages of its store."""
 
 _ENTRY = "horizon/"
-
-
-class BeforeHorizon(NotFound):
-    """The answer needs history that was pruned, or that a branch left with its original."""
 
 
 class Base(msgspec.Struct, frozen=True):

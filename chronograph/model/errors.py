@@ -96,3 +96,7 @@ class LogDamaged(LogError):
 
 class OperationFailed(ChronographError):
     """A control operation raised, on a shard or as it completed."""
+
+
+class BeforeHorizon(NotFound):
+    """The answer needs history that was pruned, or that a branch left with its original."""

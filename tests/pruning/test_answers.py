@@ -9,8 +9,8 @@ import chronograph as cg
 from chronograph.bases.pruning import Pruner
 from chronograph.bases.stores import stores_at
 from chronograph.bases.writing import write_base
-from chronograph.log.horizon import BeforeHorizon
 from chronograph.model.definition import Definition
+from chronograph.model.errors import BeforeHorizon
 from chronograph.wire.control import Agenda
 from chronograph.wire.steps import Ledger
 from tests.history.world import Pay

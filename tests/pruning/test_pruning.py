@@ -22,8 +22,7 @@ from chronograph.history import tail
 from chronograph.history.periodic import Schedule
 from chronograph.log import horizon
 from chronograph.log.embedded.log import EmbeddedLog
-from chronograph.log.horizon import BeforeHorizon
-from chronograph.model.errors import ChronographError, LogDamaged
+from chronograph.model.errors import BeforeHorizon, ChronographError, LogDamaged
 from chronograph.runtime import restore
 from tests.authors.test_migrations import define
 from tests.pruning.play import puppets
