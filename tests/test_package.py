@@ -25,3 +25,4 @@ def test_the_demo_runs_from_an_installed_package(source, tmp_path):
     )
     assert printed.stdout.startswith(str(site))
     assert "The history of depot/oslo" in printed.stdout
+    assert (site / "chronograph/ui/page/index.html").is_file()
