@@ -19,6 +19,7 @@ MAY_IMPORT = {
     "triggers": {"model", "wire", "engine"},
     "programs": {"model", "wire", "engine"},
     "bases": {"model", "wire", "engine", "log", "runtime", "history"},
+    "replaying": {"model", "wire", "engine", "log", "runtime", "history", "gateway", "bases"},
     "broker": {"model"},
 }
 
