@@ -1,6 +1,5 @@
 """Deletes what lies below the horizon. Anyone may do so, at any time and as often as they like."""
 
-from chronograph.history import saved
 from chronograph.history.location import Location
 from chronograph.log import horizon
 from chronograph.log.embedded.shrinking import shrink
@@ -20,7 +19,6 @@ def free(graph: StoredGraph) -> None:
 
 def _free(graph: StoredGraph, start: Horizon) -> None:
     log, topics = graph.log, graph.topics
-    saved.delete(graph, [name for name, (position, _) in saved.positions(graph).items() if start.hides(position.steps)])
     ends: dict[Place, int] = {}
     for shard, ledger in horizon.ledgers(graph, start).items():
         base = start.bases[shard]

@@ -23,6 +23,7 @@ from chronograph.history.display import counted, listed
 from chronograph.history.tail import Tail, both_ends
 from chronograph.log import horizon
 from chronograph.log.horizon import Horizon
+from chronograph.log.precedence import lacks
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.model.errors import BeforeHorizon, InvalidValue
@@ -63,37 +64,31 @@ class Pruner:
         self._graph, self._periodic, self._check = graph, periodic, check
 
     def prune(self, before: Position, dry_run: bool = False) -> Pruning:
-        """A pruner that another overtakes starts again from that one's horizon."""
+        """It starts again if another pruner, or the saver of an older snapshot, gets to `meta` first."""
         while True:
             if done := horizon.steadily(self._graph, lambda start: self._attempt(start, before, dry_run)):
                 return done
 
     def lacking(self, steps: Sequence[int], periodic: bool = False) -> dict[str, Position]:
         """The saved snapshots that lack some of these steps, the oldest first: those that stay, or those that go."""
-        start = horizon.current(self._graph)
         return {
             name: position
             for name, (position, is_periodic) in saved.positions(self._graph).items()
-            if (self._periodic and is_periodic) == periodic
-            and _lacks(position.steps, steps)
-            and not (start and start.hides(position.steps))
+            if (self._periodic and is_periodic) == periodic and lacks(position.steps, steps)
         }
 
     def _attempt(self, start: Horizon | None, before: Position, dry_run: bool) -> Pruning | None:
         graph = self._graph
         lacking = self.lacking(before.steps)
-        self._refuse([name for name, position in lacking.items() if not _lacks(before.steps, position.steps)])
+        self._refuse([name for name, position in lacking.items() if not lacks(before.steps, position.steps)])
         before = within(before, *lacking.values())  # Cuts can cross, each being ahead on some shard.
         with self._progress("Reading the history of", start, before.steps) as observe:
             points = cut_within(graph, start, before, observe)
         plan = self._plan(start, points)
         if dry_run:
             return plan
-        if plan.steps:
-            written = self._write(start, plan.position)
-            self._refuse(list(self.lacking(written.steps)))
-            if not horizon.publish(graph, written):
-                return None
+        if plan.steps and not horizon.publish(graph, self._write(start, plan.position)):
+            return None
         free(graph)
         return plan
 
@@ -141,7 +136,7 @@ class Pruner:
 
             stores = Recall(graph, Definition(graph.name), start, cut, observe).whole_stores()
             written = draft(graph, stores, start.number + 1 if start else 1, cut.offsets)
-        return replace(written, forgotten=forgetting.forgotten())
+        return replace(written, forgotten=forgetting.forgotten(), takes_periodic=self._periodic)
 
     @contextmanager
     def _progress(self, label: str, start: Horizon | None, steps: Sequence[int]) -> Iterator[Observer]:
@@ -156,7 +151,3 @@ def within(position: Position, *others: Position) -> Position:
     """Only the steps that the others have too."""
     columns = zip_longest(position.steps, *(other.steps for other in others), fillvalue=0)
     return replace(position, steps=tuple(map(min, columns)))
-
-
-def _lacks(steps: Sequence[int], others: Sequence[int]) -> bool:
-    return any(own < other for own, other in zip_longest(steps, others, fillvalue=0))

@@ -23,7 +23,8 @@ from chronograph.gateway.files.rows import Rows
 from chronograph.gateway.files.shapes import shape_of
 from chronograph.gateway.files.spool import Head, Spool, Summary
 from chronograph.history.progress import Bar
-from chronograph.log.stored import KINDS, SAVED
+from chronograph.log.precedence import SAVED
+from chronograph.log.stored import KINDS
 from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue
 from chronograph.wire.commands import BULK, OP

@@ -10,7 +10,8 @@ import msgspec
 from chronograph.history.cut import Position, require_kept
 from chronograph.history.display import Tabular, counted, listed
 from chronograph.log.horizon import among
-from chronograph.log.stored import SAVED, StoredGraph
+from chronograph.log.precedence import SAVED
+from chronograph.log.stored import StoredGraph
 from chronograph.model.addresses import check_text
 from chronograph.model.errors import InvalidValue, NotFound
 from chronograph.model.times import to_datetime
@@ -68,9 +69,7 @@ def save(graph: StoredGraph, name: str, position: Position, periodic: bool = Fal
             f"{name!r} already names the snapshot of {graph.name!r} at {to_datetime(entry['at']).isoformat()}; "
             "choose another name, or delete that one first"
         )
-    if (horizon := among(entries)) is not None and horizon.hides(position.steps):  # A pruner was just ahead.
-        graph.delete([key])
-        require_kept(graph.name, horizon, position)
+    require_kept(graph.name, among(entries), position)  # A pruner may have been just ahead.
 
 
 def positions(graph: StoredGraph) -> dict[str, tuple[Position, bool]]:

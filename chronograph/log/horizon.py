@@ -7,11 +7,11 @@ first in the log counts. So the horizon never moves back, however pruners race.
 
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import zip_longest
 from typing import Any, Final, TypeVar
 
 import msgspec
 
+from chronograph.log.precedence import HORIZON, lacks
 from chronograph.log.reading import read
 from chronograph.log.stored import StoredGraph
 from chronograph.model.errors import BeforeHorizon, LogDamaged
@@ -25,8 +25,6 @@ LEDGER: Final = b"ledger"
 REMOVALS: Final = b"removals"
 PAGE: Final = b"page"
 """A shard's base is its ledger, lists of its removed vertices, and then the pages of its store."""
-
-_ENTRY = "horizon/"
 
 
 class Base(msgspec.Struct, frozen=True):
@@ -64,6 +62,8 @@ class Horizon(msgspec.Struct, frozen=True):
     bases: tuple[Base, ...]
     """Shards that the graph got later have none."""
     forgotten: Forgotten = Forgotten()
+    takes_periodic: bool = False
+    """Whether the periodic snapshots that it hides go with their history."""
 
     @property
     def steps(self) -> tuple[int, ...]:
@@ -74,7 +74,7 @@ class Horizon(msgspec.Struct, frozen=True):
 
     def hides(self, steps: Sequence[int]) -> bool:
         """Whether it is past a cut on any shard."""
-        return any(count < own for count, own in zip_longest(steps, self.steps, fillvalue=0))
+        return lacks(steps, self.steps)
 
     def refusal(self, graph: str, what: str, instead: str = "ask about that moment or a later one") -> BeforeHorizon:
         return BeforeHorizon(
@@ -88,8 +88,7 @@ def current(graph: StoredGraph) -> Horizon | None:
 
 
 def among(entries: Mapping[str, Any]) -> Horizon | None:
-    found = [entry for key, entry in entries.items() if key.startswith(_ENTRY)]
-    return msgspec.convert(max(found, key=lambda entry: entry["number"]), Horizon) if found else None
+    return msgspec.convert(entries[HORIZON], Horizon) if HORIZON in entries else None
 
 
 def steadily(graph: StoredGraph, attempt: Callable[[Horizon | None], T]) -> T:
@@ -104,13 +103,10 @@ def steadily(graph: StoredGraph, attempt: Callable[[Horizon | None], T]) -> T:
 
 
 def publish(graph: StoredGraph, horizon: Horizon) -> bool:
-    """Returns whether it counts. If not, another writer was first."""
-    graph.put(f"{_ENTRY}{horizon.id}", horizon)
-    entries = graph.entries()
-    winner = among(entries)
-    assert winner is not None
-    graph.delete([key for key, entry in entries.items() if key.startswith(_ENTRY) and entry["number"] < winner.number])
-    return winner.id == horizon.id
+    """Returns whether it counts. If not, another horizon was first, or a saved snapshot that it would hide."""
+    graph.put(HORIZON, horizon)
+    winner = current(graph)
+    return winner is not None and winner.id == horizon.id
 
 
 def record_key(id: str, sort: bytes) -> bytes:

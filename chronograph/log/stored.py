@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from chronograph.log.precedence import HORIZON, SAVED, admit_horizon, admit_snapshot
 from chronograph.log.protocol import Log
 from chronograph.log.reading import read
 from chronograph.model.definition import Definition
@@ -18,8 +19,6 @@ from chronograph.wire.topics import Topics
 _IDENTITY = "identity"
 KINDS = "kinds"
 """The entry that maps each kind to the JSON Schema of its state, or to None. A graph that never had code lacks it."""
-SAVED = "snapshot/"
-"""Starts the key of a saved snapshot."""
 MANUAL_EPOCHS = "manual-epochs"
 """The entry that is true if only clients close epochs."""
 WANTED_WORKERS = "wanted-workers"
@@ -72,7 +71,7 @@ class StoredGraph:
         self._incarnation = incarnation
 
     def entries(self) -> dict[str, Any]:
-        """The current entries of `meta`. The last write of a key counts, but a snapshot stays until it is deleted."""
+        """The current entries of `meta`. The last write of a key counts, but see `precedence.py`."""
         place = self.topics.meta, 0
         with self._lock:
             self.require_same()
@@ -89,7 +88,9 @@ class StoredGraph:
                 elif key in (_PARTITIONS, _GROWING):
                     self._entries[key] = max(value, self._entries.get(key, 0))
                 elif key.startswith(SAVED):
-                    self._entries.setdefault(key, value)  # So a name never changes its meaning under a reader.
+                    admit_snapshot(self._entries, key, value)
+                elif key == HORIZON:
+                    admit_horizon(self._entries, value)
                 else:
                     self._entries[key] = value
             self._position = end

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from chronograph.bases.stores import stores_at
 from chronograph.bases.writing import write_base
-from chronograph.history.cut import Position, origins
+from chronograph.history.cut import Position, origins, require_kept
 from chronograph.history.display import counted
 from chronograph.history.lineage import LINEAGE, Lineage, Tally, descent
 from chronograph.history.moment import Moment
@@ -26,6 +26,7 @@ from chronograph.log.epochs import write_markers
 from chronograph.log.protocol import Log
 from chronograph.log.stored import KINDS, MANUAL_EPOCHS, StoredGraph
 from chronograph.model.definition import Definition
+from chronograph.model.errors import LogDamaged
 from chronograph.model.times import to_datetime
 from chronograph.replaying import copying, delays, start, tape
 from chronograph.replaying.answers import make_calls
@@ -73,8 +74,8 @@ def replay(plan: Plan, since: Position | None, changed: Collection[str] | None, 
     with _building(plan, since or _beginning(now), new_code=changed is None or bool(changed)) as new:
         rig, steps = new.rig, new.position.steps
         unhandled = tape.unhandled(now.cache.graph, now.cache.marks(now.position))
-        stretches = tape.stretches(now.cache, new.tracks, new.position, now.position)
-        reel = Reel(stretches, unhandled, delays.late_messages(now, steps))
+        late = delays.late_messages(now, steps)  # First, since `stretches` makes sure that no step was pruned.
+        reel = Reel(tape.stretches(now.cache, new.tracks, new.position, now.position), unhandled, late)
         calls = partial(make_calls, new.code, new.graph.uuid) if plan.effects else None
         reruns = Reruns(rig, reel, new.letters, calls, plan.log.timeout)
         player = Player(rig, reel, new.letters, reruns, changed, edit)
@@ -101,11 +102,16 @@ def replay(plan: Plan, since: Position | None, changed: Collection[str] | None, 
 
 @contextmanager
 def _building(plan: Plan, position: Position, new_code: bool = False) -> Iterator["_NewGraph"]:
+    original = plan.now.cache.graph
     with (
         tempfile.TemporaryDirectory(prefix="chronograph-") as folder,
         closing(urls.open_log(str(Path(folder, "scratch")), plan.name)) as log,
     ):
-        yield _NewGraph(plan, position, StoredGraph(log, plan.name, plan.now.cache.graph.first_partitions), new_code)
+        try:
+            yield _NewGraph(plan, position, StoredGraph(log, plan.name, original.first_partitions), new_code)
+        except LogDamaged:
+            require_kept(original.name, horizon.current(original), position)  # It may only have been pruned meanwhile.
+            raise
 
 
 class _NewGraph:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from chronograph.history.cache import Cache
-from chronograph.history.cut import Mark, Position, origins, padded
+from chronograph.history.cut import Mark, Position, origins, padded, require_kept
 from chronograph.log import horizon
 from chronograph.log.reading import read, scan
 from chronograph.log.stored import StoredGraph
@@ -76,7 +76,9 @@ def holding(cache: Cache, position: Position, until: Position) -> list[Mark]:
             for marks, count, first, end in zip(shards, padded(position.steps, len(ends)), firsts, ends, strict=False)
         ]
 
-    return cache.survey(padded([end.offset for end in ends], len(firsts)), look)
+    found = cache.survey(padded([end.offset for end in ends], len(firsts)), look)
+    require_kept(cache.graph.name, horizon.current(cache.graph), position)  # Else steps just pruned would be skipped.
+    return found
 
 
 def blocks(graph: StoredGraph, shard: int, stream: BlockStream, end: int) -> Iterator[tuple[StepBlock, int]]:

@@ -18,11 +18,12 @@ import chronograph as cg
 from chronograph.bases import pruning
 from chronograph.bases.retention import Retention
 from chronograph.cli import app
-from chronograph.history import tail
+from chronograph.history import saved, tail
 from chronograph.history.periodic import Schedule
 from chronograph.log import horizon
 from chronograph.log.embedded.log import EmbeddedLog
 from chronograph.model.errors import BeforeHorizon, ChronographError, LogDamaged
+from chronograph.replaying import tape
 from chronograph.runtime import restore
 from tests.authors.test_migrations import define
 from tests.pruning.play import puppets
@@ -154,17 +155,52 @@ def test_it_refuses_while_a_saved_snapshot_is_older(g):
     with pytest.raises(cg.InvalidValue, match="periodic=True"):
         g.prune("last")
     assert g.prune("last", periodic=True).snapshots == (periodic,)
-    assert [saved.name for saved in g.snapshots()] == ["last"]
+    assert [each.name for each in g.snapshots()] == ["last"]
     assert amounts(g.snapshot("last").states(ACCOUNTS)) == {3}
     assert g.prune("last").steps == g.prune(first).steps == g.prune("2001-01-01").steps == 0
 
 
-def test_a_snapshot_that_is_saved_meanwhile_stops_it(g, monkeypatch):
-    first, draft = pay(g), pruning.draft
-    monkeypatch.setattr(pruning, "draft", lambda *arguments: first.save("just in time") or draft(*arguments))
+def test_a_snapshot_that_is_saved_just_before_the_horizon_stops_it(g, path, monkeypatch):
+    first, publish = pay(g), horizon.publish
+    monkeypatch.setattr(horizon, "publish", lambda *arguments: first.save("just in time") or publish(*arguments))
     with pytest.raises(cg.InvalidValue, match="just in time"):
-        g.prune(pay(g))
+        g.prune(pay(g), periodic=True)
     assert amounts(g.snapshot("just in time").states(ACCOUNTS)) == {1}
+    g.delete_snapshot("just in time")
+    with cg.connect("bank", path) as later:
+        assert later.horizon() is g.horizon() is None
+
+
+def test_a_snapshot_that_is_saved_just_after_the_horizon_is_refused(g, monkeypatch):
+    first, cut, require_kept = pay(g), pay(g), saved.require_kept
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(saved, "require_kept", require_kept)
+        g.prune(cut)
+
+    monkeypatch.setattr(saved, "require_kept", overtaken)
+    with pytest.raises(BeforeHorizon):
+        first.save("too late")
+    assert not g.snapshots()
+
+
+def test_a_saved_snapshot_outlives_a_horizon_with_the_same_steps_and_later_blocks(g):
+    pay(g, "kept")
+    g.rescale(4)
+    g.settle()
+    g.prune(g.snapshot())
+    pay(g)
+    assert amounts(g.snapshot("kept").states(ACCOUNTS)) == {1}
+    with g.branch("b", "kept") as branch, g.replay("r", "kept", bank()) as replayed:
+        assert (amounts(branch.get(ACCOUNTS)), amounts(replayed.get(ACCOUNTS))) == ({1}, {2})
+
+
+@pytest.mark.parametrize("stage", ["stretches", "blocks"])
+def test_a_replay_that_is_overtaken_names_the_horizon(g, monkeypatch, stage):
+    first, cut, real = pay(g), pay(g), getattr(tape, stage)
+    monkeypatch.setattr(tape, stage, lambda *arguments: g.prune(cut) and real(*arguments))
+    with pytest.raises(BeforeHorizon):
+        g.replay("r", first)
 
 
 def test_an_idle_graph_has_the_same_status_with_no_block_left(path):
@@ -223,7 +259,7 @@ def test_a_pruner_may_die_before_any_write(tmp_path, monkeypatch):
             g.prune("cut")
             assert starts(g, "events") == [base.events for base in horizon.current(g.stored()).bases]
     assert outcomes == {1, 2}
-    assert writes >= 10
+    assert writes >= 9  # Two bases, the horizon, and three topics to trim on each shard.
 
 
 def test_a_pruner_may_be_killed_while_the_file_shrinks(path, workers):
@@ -315,7 +351,7 @@ def test_a_damaged_base_is_not_believed(g, path):
     g.prune(pay(g))
     stored, start = g.stored(), horizon.current(g.stored())
     base = replace(start.bases[0], checksum=start.bases[0].checksum ^ 1)
-    stored.put(f"horizon/{start.id}", replace(start, bases=(base, *start.bases[1:])))
+    assert horizon.publish(stored, replace(start, number=2, bases=(base, *start.bases[1:])))
     with cg.connect("bank", path) as reader, pytest.raises(LogDamaged, match="backup"):
         reader.snapshot()
     with pytest.raises(LogDamaged, match="backup"):
@@ -351,7 +387,7 @@ def test_the_rule_is_held_back_by_saved_snapshots_and_lets_periodic_ones_expire(
     caplog.clear()
     for _ in range(2):
         rule.enforce(now + HOUR)
-    assert (g.horizon(), [saved.name for saved in g.snapshots()]) == (held.at, ["audit"])
+    assert (g.horizon(), [each.name for each in g.snapshots()]) == (held.at, ["audit"])
     assert caplog.text.count("'audit'") == 1
     g.delete_snapshot("audit")
     rule.enforce(now + HOUR)
