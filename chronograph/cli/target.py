@@ -76,6 +76,11 @@ def _names_code(spec: str, url: str | None, runs: bool, timeout: float) -> bool:
         return (runs and log.embedded) or not log.describe([f"{spec}.meta"])
 
 
+def name_of(spec: str, url: str | None, timeout: float) -> str:
+    """For a command that only reads: a connection that had the code would publish it in the log."""
+    return load(spec, url)[0].name if _names_code(spec, url, False, timeout) else spec
+
+
 def open_graph(spec: str, url: str | None, timeout: float, runs: bool = False) -> "Connection":
     """With `runs` and the code at hand, create the graph if it is new, and run it if it is embedded and idle."""
     if not _names_code(spec, url, runs, timeout):

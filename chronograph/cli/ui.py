@@ -1,7 +1,9 @@
 """The command that serves a graph's page."""
 
+import importlib
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +12,7 @@ import typer
 
 from chronograph.cli import output
 from chronograph.cli.options import GraphArgument, Timeout, Url
-from chronograph.cli.target import _names_code, load
+from chronograph.cli.target import name_of
 from chronograph.graph import connect
 from chronograph.log.urls import TIMEOUT
 
@@ -35,18 +37,20 @@ def ui(
     """See the graph in a browser, and move through its time. It only reads."""
     import asyncio
 
-    # Only the name is taken from the code. A connection that had the code would publish it in the log.
-    name = load(graph, url)[0].name if _names_code(graph, url, False, timeout) else graph
     ports = range(_PORT, _PORT + _PORTS_TRIED) if port is None else [port]
+    name = name_of(graph, url, timeout)
+    # As it is imported, aiohttp reads the system's certificates twice, which can go on beside the snapshot.
+    importing = threading.Thread(target=importlib.import_module, args=["aiohttp"])
+    importing.start()
     with connect(name, url, timeout=timeout) as g, suppress(KeyboardInterrupt):
         g.snapshot()  # A long history is copied here, where the terminal shows the progress.
+        importing.join()
         asyncio.run(_serve(g, host, ports, browser, sql_memory))
 
 
 async def _serve(g: "Connection", host: str, ports: Sequence[int], browser: bool, sql_megabytes: int) -> None:
     import asyncio
     import signal
-    import threading
     import webbrowser
 
     from chronograph.ui.server import serving

@@ -40,6 +40,10 @@ class Excerpts:
             self._made = dict(kept[1 - _KEPT :])
             self._made[subject] = latest.steps, self._maker.submit(Excerpt.of, latest, *subject)
 
+    def close(self) -> None:
+        """Waits for the one that is being made, whose query must not outlive the connection."""
+        self._maker.shutdown(cancel_futures=True)
+
 
 def _holds(steps: tuple[int, ...], snapshot: "Snapshot") -> bool:
     return all(own <= most for own, most in zip_longest(snapshot.steps, steps, fillvalue=0))

@@ -69,8 +69,11 @@ class Explorer:
     def prepare(self) -> None:
         """Work out what a page asks first, while the browser is starting. That page reports what fails."""
         with self._lock, suppress(ChronographError):
-            self.overview(requests.Overview())
-            self.search(requests.Search())
+            if self._latest().spans:  # Not the chart: its bins depend on the width of the window.
+                self.search(requests.Search())
+
+    def close(self) -> None:
+        self._excerpts.close()
 
     def overview(self, asked: requests.Overview) -> dict[str, Any]:
         latest = self._latest(asked.advance)

@@ -58,6 +58,7 @@ async def serving(
         finally:
             await runner.cleanup()
             await sandbox.close()
+            await asyncio.to_thread(explorer.close)
 
 
 def _listen(host: str, ports: Sequence[int]) -> socket.socket:

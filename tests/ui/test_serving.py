@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 
 import pytest
 from typer.testing import CliRunner
@@ -63,6 +64,17 @@ def test_a_token_opens_the_server_under_any_name(town):
             for given in ("", f"Bearer {TOKEN[:-1]}", b"Bearer \xff", f"Bearer {TOKEN}")
         ]
         assert statuses == [401, 401, 401, 200]
+
+
+def test_no_background_work_outlives_the_server(town):
+    def makers():
+        return {thread for thread in threading.enumerate() if thread.name.startswith("chronograph-excerpts")}
+
+    others = makers()
+    with served("town", town.url) as address, Api(address) as api:
+        api.ask("draw", roots=["hub/big"])
+        (maker,) = makers() - others
+    assert not maker.is_alive()
 
 
 def test_the_command_serves_on_loopback_opens_a_browser_and_writes_nothing(tmp_path, monkeypatch):
