@@ -177,7 +177,7 @@ def test_an_idle_graphs_controllers_write_nothing():
         return log.bounds((topic, index) for topic in counts for index in range(counts[topic]))
 
     with graph.connect(":memory:") as g:
-        assert rest() == rest()
+        eventually(lambda: rest() == rest())  # The runner may commit the first decision late.
         assert [entry.details for entry in g.control_log()] == ["run 1 worker"]
 
 
@@ -254,21 +254,21 @@ def test_tuning_shortens_batches_for_latency_and_lengthens_them_for_a_backlog():
             return shard.params.get(BATCH_SECONDS)
 
     def reaches(seconds):
-        """The decision comes first, and the setting then."""
-        eventually(lambda: any(entry.details.endswith(f" {seconds * 1000:g} ms") for entry in decisions(g)[-1:]))
+        """Returns the decision's reason. The setting comes after it, and another decision may follow at once."""
+        ending = f" {seconds * 1000:g} ms"
+        (decision,) = eventually(lambda: [entry for entry in decisions(g)[-1:] if entry.details.endswith(ending)])
         eventually(lambda: g.control(Length) == [seconds])
+        return decision.reason
 
     with graph.connect(":memory:") as g:
         g.send("churn/1", "go")
         with load(g, ["counter/a"]):
-            reaches(0.02)
+            assert "of 10 allowed" in reaches(0.02)
         g.send("churn/1", "stop")
-        assert "of 10 allowed" in decisions(g)[-1].reason
         for _ in range(50_000):
             g.send("counter/a", 0.002)
         g.flush()
-        reaches(0.08)
-        assert "commands queue" in decisions(g)[-1].reason
+        assert "commands queue" in reaches(0.08)
         g._close(finish=False)
 
 

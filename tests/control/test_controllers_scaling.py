@@ -134,8 +134,8 @@ def test_a_supervisor_follows_the_load_and_leaves_no_orphans(kafka, name, worker
         eventually(lambda: wanted_everywhere(2))
 
         (tmp_path / "costly").unlink()
-        (last,) = eventually(lambda: len(found := running()) == 1 and found)
-        eventually(lambda: not psutil.pid_exists(*both - {last}))
+        (last,) = eventually(lambda: len(left := set(filter(psutil.pid_exists, both))) == 1 and left)
+        eventually(lambda: running() == {last})
         g.settle()
         assert g.get(jobs) == [{"done": 1000}] * 20
         log = [entry for entry in g.control_log() if entry.name == "scaling"]
