@@ -17,6 +17,7 @@ from chronograph.history.display import Tabular, counted
 from chronograph.history.extent import Extent, TableName
 from chronograph.history.lineage import descent, lineage_of
 from chronograph.history.states import read_states
+from chronograph.log.precedence import lacks
 from chronograph.model import values
 from chronograph.model.errors import InvalidValue
 from chronograph.model.times import to_datetime
@@ -154,17 +155,13 @@ def _parted(before: "Moment", after: "Moment") -> Sequence[tuple["Moment", Seque
     """The snapshots that have steps of their own, and how many of each shard come before those. None if unknown."""
     if before.cache.graph.uuid == after.cache.graph.uuid:
         # Cuts that were found in different ways can cross, each being ahead on some shard.
-        return [(after, before.steps)] + [(before, after.steps)] * _exceeds(before.steps, after.steps)
+        return [(after, before.steps)] + [(before, after.steps)] * lacks(after.steps, before.steps)
     lineage = lineage_of(after.cache.graph)
-    if lineage and lineage.ancestors[-1] == before.cache.graph.uuid and not _exceeds(lineage.steps, before.steps):
+    if lineage and lineage.ancestors[-1] == before.cache.graph.uuid and not lacks(before.steps, lineage.steps):
         sides = (before, lineage.steps), (after, [0])
         if not any(moment.cache.horizon and moment.cache.horizon.hides(steps) for moment, steps in sides):
             return sides
     return [(before, None), (after, None)]
-
-
-def _exceeds(steps: Sequence[int], others: Sequence[int]) -> bool:
-    return any(own > other for own, other in zip(steps, padded(others, len(steps)), strict=False))
 
 
 def _beyond(moment: "Moment", steps: Sequence[int] | None, table: TableName, columns: str) -> pa.Table:

@@ -16,7 +16,9 @@ from chronograph.wire.avro import FORMAT, check_format
 from chronograph.wire.records import Outgoing, Place
 from chronograph.wire.topics import Topics
 
-_IDENTITY = "identity"
+IDENTITY = "identity"
+CLAIM = "claim"
+"""The UUID of a branch, written before its records. No other graph can then get the name."""
 KINDS = "kinds"
 """The entry that maps each kind to the JSON Schema of its state, or to None. A graph that never had code lacks it."""
 MANUAL_EPOCHS = "manual-epochs"
@@ -47,12 +49,12 @@ class StoredGraph:
         self._position = 0
         self._incarnation = ""
         self._lock = threading.Lock()
-        if not (log.describe([self.topics.meta]) and _IDENTITY in self.entries()):
+        if not (log.describe([self.topics.meta]) and IDENTITY in self.entries()):
             if create_with is None:
                 raise self._not_found()
             self._create(create_with)
-        check_format(self._entries[_IDENTITY]["format"], f"the graph {name!r}")
-        identity = msgspec.convert(self._entries[_IDENTITY], Identity)
+        check_format(self._entries[IDENTITY]["format"], f"the graph {name!r}")
+        identity = msgspec.convert(self._entries[IDENTITY], Identity)
         self.uuid = identity.uuid
         self.first_partitions = identity.partitions
 
@@ -81,8 +83,9 @@ class StoredGraph:
                     key, value = (record.key() or b"").decode(), msgspec.json.decode(record.value() or b"null")
                 except (UnicodeDecodeError, msgspec.DecodeError) as error:
                     raise LogDamaged(f"{place[0]} has an unreadable record at offset {record.offset()}") from error
-                if key == _IDENTITY:
-                    self._entries.setdefault(key, value)  # Of two that create a graph at once, the first wins.
+                if key in (IDENTITY, CLAIM):  # Of two that create a graph at once, the first wins.
+                    if CLAIM not in self._entries or (key == IDENTITY and value["uuid"] == self._entries[CLAIM]):
+                        self._entries.setdefault(key, value)
                 elif value is None:
                     self._entries.pop(key, None)
                 elif key in (_PARTITIONS, _GROWING):
@@ -94,7 +97,7 @@ class StoredGraph:
                 else:
                     self._entries[key] = value
             self._position = end
-            self.partitions = self._entries.get(_PARTITIONS) or self._entries.get(_IDENTITY, {}).get("partitions", 0)
+            self.partitions = self._entries.get(_PARTITIONS) or self._entries.get(IDENTITY, {}).get("partitions", 0)
             self.growing = max(self.partitions, self._entries.get(_GROWING, 0))
             self.scattered = _SCATTERED in self._entries or _GROWING in self._entries
             return dict(self._entries)
@@ -144,12 +147,16 @@ class StoredGraph:
         partitions = log.describe([topics.commands])[topics.commands].partitions
         log.create(topics.specs(partitions))
         used = any(bounds.end for bounds in log.bounds([(topics.events, 0), (topics.epochs, 0)]).values())
-        if _IDENTITY in self.entries():
+        if IDENTITY in self.entries():
             return
-        if used:
+        if used and CLAIM not in self._entries:
             raise UnsafeTopics(
                 f"{topics.meta} is empty, but other topics of {self.name!r} hold records; "
                 f"restore it, or delete all of the topics {self.name}.* to start afresh"
             )
-        self.put(_IDENTITY, Identity(FORMAT, uuid.uuid4().hex, partitions))
-        self.entries()
+        self.put(IDENTITY, Identity(FORMAT, uuid.uuid4().hex, partitions))
+        if IDENTITY not in self.entries():
+            raise UnsafeTopics(
+                f"{self.name!r} at {log.address} is a branch or replay that was cut short or is being written now; "
+                f"choose another name{'' if log.embedded else f', or delete the topics {self.name}.*'}"
+            )

@@ -1,6 +1,6 @@
 """Moves a finished graph from its scratch file to the log where it is to live.
 
-The identity goes last. Without one there is no graph, and nobody can create one on topics that hold records.
+The identity goes last. Without one there is no graph, and nobody can create another once the name is claimed.
 """
 
 from collections.abc import Iterable, Iterator
@@ -12,13 +12,12 @@ from chronograph.history.progress import Bar
 from chronograph.log.protocol import Log
 from chronograph.log.reading import read
 from chronograph.log.safety import problems
-from chronograph.log.stored import _IDENTITY, StoredGraph
+from chronograph.log.stored import CLAIM, IDENTITY, StoredGraph
 from chronograph.model.errors import InvalidValue, NotFound, UnsafeTopics
 from chronograph.model.limits import MIB
 from chronograph.wire.records import Outgoing
 from chronograph.wire.topics import Topics
 
-_CLAIM = b"claim"
 _WRITE_BYTES = 8 * MIB
 _RECORD_BYTES = 256
 
@@ -38,7 +37,8 @@ def copy(scratch: StoredGraph, log: Log, closed: int) -> None:
     infos = log.describe(spec.name for spec in specs)
     if found := [problem for spec in specs for problem in problems(spec, infos.get(spec.name))]:
         raise UnsafeTopics(f"the graph {name!r} cannot be made on these topics:\n  " + "\n  ".join(found))
-    if log.write([Outgoing(topics.meta, 0, b"null", _CLAIM)]) != [0]:  # Of two that want a name, the first gets it.
+    claim = Outgoing(topics.meta, 0, msgspec.json.encode(scratch.uuid), CLAIM.encode())
+    if log.write([claim]) != [0]:  # Of two that want a name, the first gets it.
         raise _taken(log, name)
     order = topics.events, topics.bases, topics.messages, topics.commands
     bounds = scratch.log.bounds(
@@ -63,7 +63,7 @@ def copy(scratch: StoredGraph, log: Log, closed: int) -> None:
         key: Outgoing(topics.meta, 0, msgspec.json.encode(value), key.encode())
         for key, value in scratch.entries().items()
     }
-    identity = entries.pop(_IDENTITY)
+    identity = entries.pop(IDENTITY)
     log.write(list(entries.values()))
     log.write([identity])
     if StoredGraph(log, name).uuid != scratch.uuid:

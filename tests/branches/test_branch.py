@@ -10,6 +10,7 @@ from chronograph.engine.engine import Engine
 from chronograph.engine.store import Store
 from chronograph.log.embedded.log import EmbeddedLog
 from chronograph.log.reading import read
+from chronograph.replaying import copying
 from chronograph.wire.records import partition_of
 from chronograph.wire.topics import TopicSpec
 from tests.branches.world import FUTURE, NODES, memory, world
@@ -289,7 +290,7 @@ def test_one_that_is_cut_short_at_any_write_is_no_graph(tmp_path, monkeypatch):
         g.send("account/a", Deposit(1))
         g.settle()
         monkeypatch.setattr(EmbeddedLog, "write", dying)
-        for writes in range(2, 20):
+        for writes in range(1, 20):
             left, name = writes, f"b{writes}"
             try:
                 g.branch(name, url=path, run=False).close()
@@ -298,12 +299,28 @@ def test_one_that_is_cut_short_at_any_write_is_no_graph(tmp_path, monkeypatch):
                 left = 99
             with cg.connect(name, path) as half, pytest.raises(cg.NotFound):
                 half.snapshot()
-            with pytest.raises(cg.UnsafeTopics):
+            with pytest.raises(cg.UnsafeTopics, match="cut short"):
                 graph.under(name).connect(path)
             with pytest.raises(cg.InvalidValue, match="cut short"):
                 g.branch(name, url=path)
     with cg.connect(name, path) as whole:
         assert writes > 3 and balances(whole) == {"a": 1}
+
+
+def test_a_graph_that_is_created_during_the_copy_does_not_get_the_name(tmp_path, monkeypatch):
+    path, shares = tmp_path / "copies", copying._shares
+
+    def overtaken(records):
+        monkeypatch.setattr(copying, "_shares", shares)
+        with pytest.raises(cg.UnsafeTopics, match="being written"):
+            bank("b").connect(path).close()
+        return shares(records)
+
+    with bank().connect(":memory:") as g:
+        g.ask("account/a", Deposit(1))
+        monkeypatch.setattr(copying, "_shares", overtaken)
+        with g.branch("b", url=path) as branch:
+            assert balances(branch) == {"a": 1}
 
 
 def test_a_load_is_known_to_a_branch_that_has_it(tmp_path):
