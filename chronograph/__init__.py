@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from chronograph.graph import Graph, connect, connect_async
 from chronograph.model import operations
+from chronograph.model.command import Command
 from chronograph.model.control import Operation, Shard
 from chronograph.model.errors import (
     AlreadyRunning,
@@ -50,6 +51,7 @@ __all__ = [
     "Call",
     "CallFailed",
     "ChronographError",
+    "Command",
     "DefinitionError",
     "Edge",
     "Graph",

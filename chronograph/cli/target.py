@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import os
+import re
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -18,7 +19,10 @@ if TYPE_CHECKING:
 
 
 def load(spec: str, url: str | None) -> tuple[Graph, ModuleType]:
-    """Import `file.py` or `package.module`, optionally followed by `:variable`."""
+    """Import `file.py` or `package.module`, optionally followed by `:variable`, and by `@name` for a branch."""
+    if branch := re.fullmatch(r"(.+)@([\w-]+)", spec):
+        graph, module = load(branch[1], url)
+        return graph.under(branch[2]), module
     location, _, variable = spec.rpartition(":")
     if not (location and variable.isidentifier()):
         location, variable = spec, ""
@@ -64,7 +68,7 @@ def _look_here() -> None:
 
 def _names_code(spec: str, url: str | None, runs: bool, timeout: float) -> bool:
     """A bare word may name a graph and a module. The module is run only if it is about graphs, and is needed."""
-    if any(mark in spec for mark in "./\\:"):
+    if any(mark in spec for mark in "./\\:@"):
         return True
     _look_here()
     found = importlib.util.find_spec(spec) if spec.isidentifier() else None

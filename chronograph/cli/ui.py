@@ -61,6 +61,7 @@ async def _serve(g: "Connection", host: str, ports: Sequence[int], browser: bool
         print(address, flush=True)
         output.note(f"Showing {g.name!r}. Press Ctrl-C to stop.")
         # With no display, Python would start a text browser in this terminal.
-        if browser and (sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys()):
+        displayed = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys()
+        if browser and displayed and address.endswith("/"):  # Other users could read a token on its command line.
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         await stopped.wait()

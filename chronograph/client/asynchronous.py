@@ -18,6 +18,7 @@ from chronograph.model.times import Time
 from chronograph.model.types import Link, Put, Remove, Unlink
 
 if TYPE_CHECKING:
+    from chronograph.client.snapshot import Snapshot
     from chronograph.history.moment import Moment
 
 P = ParamSpec("P")
@@ -201,6 +202,15 @@ class AsyncConnection:
         """Follow the steps of one kind, of one address, or of all vertices, with `async for`."""
         return AsyncWatch(partial(self.sync.watch, kind, since=since, timeout=timeout))
 
+    async def branch(self, name: str, at: "Snapshot | Time" = None, **options: Any) -> "AsyncConnection":
+        """Start a new graph from a snapshot, and connect to it."""
+        return await AsyncConnection(partial(self.sync.branch, name, at, **options))
+
+    async def replay(self, name: str, *arguments: Any, **options: Any) -> "AsyncConnection":
+        """Run history again in a new graph, and connect to that. `edit` is called on another thread."""
+        return await AsyncConnection(partial(self.sync.replay, name, *arguments, **options))
+
+    lineage = _threaded(Connection.lineage)
     load = _threaded(Connection.load)
     close_epoch = _threaded(Connection.close_epoch)
     snapshot = _threaded(Connection.snapshot)

@@ -40,6 +40,7 @@ class Base:
         self._definition = definition
         self._partitions = (definition or Definition(name)).partitions
         self._run = run
+        self._kafka = kafka
         self._log = log or urls.open_log(self.url, name, kafka, timeout)
         self._close_log = self._log.close if log is None else lambda: None
         self._lock = threading.Lock()

@@ -21,10 +21,6 @@ if TYPE_CHECKING:
 
 
 class Branching(Past):
-    def __init__(self, *arguments: Any, kafka: Mapping[str, Any] | None = None, **options: Any) -> None:
-        self._kafka = kafka
-        super().__init__(*arguments, kafka=kafka, **options)
-
     def lineage(self) -> Lineage | None:
         """Where this graph came from, if it is a branch or a replay, and what the replay did."""
         return lineage_of(self._open().graph)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
 from chronograph.model.behavior import parameters_of, same_function
-from chronograph.model.definition import Definition, _period
+from chronograph.model.definition import Definition, check_period
 from chronograph.model.errors import DefinitionError
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Controlled(Definition):
 
         `g` is a connection, which also has `decide`. `cg.controllers` has some that are ready-made.
         """
-        seconds = _period(every, "every", _EVERY_MICROS_MIN).total_seconds()
+        seconds = check_period(every, "every", _EVERY_MICROS_MIN).total_seconds()
 
         def register(function: F) -> F:
             if not callable(function):

@@ -196,16 +196,16 @@ class LiveVertex(Vertex[Any]):
     def timer(self, name: str, msg: Any, after: timedelta | float | None = None, at: datetime | None = None) -> None:
         name = as_text(name, "a timer's name")
         if at is not None and after is None:
-            due = to_micros(at)
+            due, delay = to_micros(at), None
         elif after is not None and at is None:
-            due = check_micros(self._wall() // 1000 + duration_micros(after))
+            due = check_micros(self._wall() // 1000 + (delay := duration_micros(after)))
         else:
             raise InvalidValue(f"the timer {name!r} needs either after= or at=")
         if isinstance(msg, Builtin):
             raise InvalidValue("a timer takes a message for the behaviour, not a built-in command")
         body = values.dump(msg, "the timer's message")
         self._spend(len(body) + len(name))
-        self._more().timers[name] = TimerEvent(name, due, msgspec.Raw(body))
+        self._more().timers[name] = TimerEvent(name, due, msgspec.Raw(body), after=delay)
 
     def cancel(self, name: str) -> None:
         name = as_text(name, "a timer's name")

@@ -69,10 +69,12 @@ class Definition(Kinds):
         if snapshots_kept is not None and snapshot_every is None:
             raise DefinitionError("snapshots_kept bounds the periodic snapshots, so it needs snapshot_every")
         self.snapshot_every = (
-            None if snapshot_every is None else _period(snapshot_every, "snapshot_every", _PERIOD_MICROS_MIN)
+            None if snapshot_every is None else check_period(snapshot_every, "snapshot_every", _PERIOD_MICROS_MIN)
         )
         self.snapshots_kept = snapshots_kept
-        self.epoch_every = None if epoch_every is None else _period(epoch_every, "epoch_every", 1000).total_seconds()
+        self.epoch_every = (
+            None if epoch_every is None else check_period(epoch_every, "epoch_every", 1000).total_seconds()
+        )
         self.ordered = ordered
         self.name = name
         self.partitions = partitions
@@ -80,7 +82,7 @@ class Definition(Kinds):
         self.step_memory = step_memory
         self.change_feed = change_feed
         self.schema_registry = schema_registry
-        self.keep = None if keep is None else _period(keep, "keep", _PERIOD_MICROS_MIN)
+        self.keep = None if keep is None else check_period(keep, "keep", _PERIOD_MICROS_MIN)
         self.params = {name: values.dump(value, f"the parameter {name!r}") for name, value in (params or {}).items()}
         self.operations = dict(BUILT_IN)
         self.ingresses: dict[str, IngressSpec] = {}
@@ -200,7 +202,7 @@ class Definition(Kinds):
         return {}
 
 
-def _period(every: timedelta | float, name: str, least: int) -> timedelta:
+def check_period(every: timedelta | float, name: str, least: int) -> timedelta:
     try:
         micros = duration_micros(every)
     except InvalidValue as error:

@@ -19,7 +19,6 @@ from chronograph.engine.vertex import LiveVertex
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.model.limits import MIB
-from chronograph.model.times import duration_micros, to_datetime
 from chronograph.replaying.steps import Delivery, Step, Stretch
 from chronograph.wire import patches
 from chronograph.wire.control import Settings
@@ -32,28 +31,22 @@ from chronograph.wire.steps import NO_COPY, REMOVED, SMALL_STATE_BYTES
 
 _COMMIT_BYTES = 8 * MIB
 _STEP_BYTES = 128
-_SKEW_MICROS = 20_000
-"""How far a worker's logical clock may be ahead of its wall clock."""
-_TURN_MICROS = 1_000_000
 
 
 class _Vertex(LiveVertex):
-    """A timer's delay counts from when its step read the clock, and history has only the due time that came of it."""
+    """A timer's delay counts from when its step read the clock, so the same delay keeps its recorded due time."""
 
-    __slots__ = ("_readings", "_recorded")
+    __slots__ = ("_recorded",)
 
     _recorded: Mapping[str, Step]
     """By vertex, the steps that this turn runs again."""
-    _readings: range
-    """The microseconds at which those may have read the clock."""
 
     def timer(self, name: str, msg: Any, after: timedelta | float | None = None, at: datetime | None = None) -> None:
-        step = self._recorded.get(self._row[0])
-        if step is not None and step.change is not None and after is not None and at is None:
-            due = next((event.due for event in step.change.timers if event.name == name), None)
-            if due is not None and due - duration_micros(after) in self._readings:
-                after, at = None, to_datetime(due)
         super().timer(name, msg, after, at)
+        step, event = self._recorded.get(self._row[0]), self._more().timers[name]
+        for recorded in step.change.timers if step and step.change and event.after is not None else ():
+            if (recorded.name, recorded.after) == (name, event.after):
+                event.due = recorded.due
 
 
 class _Stepper(Stepper):
@@ -85,7 +78,6 @@ class Rig:
         clock = Clock(lambda: self.wall, time.monotonic)
         self.stepper = _Stepper(code, clock, lambda record: None, has_code)
         self._vertex = self.stepper.vertex = _Vertex(code, clock.wall)
-        self._vertex._readings = range(0)
         self.shards: list[_Shard] = []
         for store in stores:
             shapes = store.ledger.shapes
@@ -106,10 +98,7 @@ class Rig:
         return cell.version if cell else 0
 
     def enter(self, stretch: Stretch) -> None:
-        """Take on the circumstances of a recorded turn. It ran after its clock, and before its block was written."""
-        began = stretch.clock // 1000
-        ended = min(max(began, stretch.written), began + _TURN_MICROS)
-        self._vertex._readings = range(began - _SKEW_MICROS, ended + 1)
+        """Take on the circumstances of a recorded turn."""
         if stretch.settings is not None:
             self.configure(stretch.settings)
 

@@ -62,8 +62,6 @@ class Stretch(msgspec.Struct):
     clock: int
     steps: list[Step]
     shapes: dict[str, int]
-    written: int
-    """When its block was written, in microseconds."""
     settings: Settings | None = None
     """At a block's end, only if the block changed them."""
     frontier: int = 0

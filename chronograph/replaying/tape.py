@@ -37,7 +37,7 @@ class Track:
 
     def stretches(self, graph: StoredGraph, stream: BlockStream, since: int, end: int) -> Iterator[Stretch]:
         """What follows the shard's first `since` steps, up to an offset."""
-        for block, written in blocks(graph, self.shard, stream, end):
+        for block, _ in blocks(graph, self.shard, stream, end):
             ledger, steps, changes = block.ledger, read_steps(block.unpacked()), block.settings[::-1]
             self.ledger = ledger
             self.loads |= block.loads
@@ -49,11 +49,11 @@ class Track:
                     own = steps[first - before + past : first - before + turn.count]
                     stamp = 0 if own[0].op == "migrate" else turn.stamp  # Only a migration runs ahead of its epoch.
                     proven = stamp if ledger.ordered or round_of(stamp) else 0
-                    yield Stretch(turn.clock + past, own, ledger.shapes, written, self.settings, proven, stamp)
+                    yield Stretch(turn.clock + past, own, ledger.shapes, self.settings, proven, stamp)
                 first += turn.count
             self.settings = changes[0][1] if changes else self.settings
             frontier = max(ledger.frontier, block.progress.frontier if block.progress else 0)
-            yield Stretch(ledger.clock, [], ledger.shapes, written, self.settings if changes else None, frontier)
+            yield Stretch(ledger.clock, [], ledger.shapes, self.settings if changes else None, frontier)
 
 
 def stretches(cache: Cache, tracks: Sequence[Track], since: Position, until: Position) -> Iterator[Stretch]:

@@ -134,6 +134,8 @@ class TimerEvent(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     message: Raw = Raw(b"null")
     time: int | None = None
     op: str = "timer"
+    after: int | None = None
+    """The delay from which its due time came. A replay keeps that time if its code asks for the same."""
 
 
 class Seen(msgspec.Struct, array_like=True, gc=False):

@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 import random
 import time
@@ -389,3 +390,35 @@ def test_a_replay_that_fails_leaves_its_name_free(tmp_path):
                 plain.replay("r", edit=lambda command: [])
             with plain.replay("r") as copy:
                 assert balances(copy) == {"a": 1}
+
+
+def test_a_timer_keeps_its_due_time_only_if_its_delay_is_the_same():
+    def alarms(delay):
+        graph = cg.Graph("alarms")
+
+        @graph.behavior
+        def alarm(v, rings):
+            if rings:
+                v.state["rang"] = v.time.timestamp()
+            else:
+                v.timer("ring", True, after=delay)
+
+        return graph
+
+    with alarms(5).test(FUTURE) as g:
+        g.send("alarm/a", False)
+        g.elapse(10)
+        with g.replay("same", graph=alarms(5)) as same, g.replay("sooner", graph=alarms(4.99)) as sooner:
+            assert same.get("alarm/a") == g.get("alarm/a")
+            assert g.get("alarm/a")["rang"] - sooner.get("alarm/a")["rang"] == pytest.approx(0.01, abs=1e-3)
+
+
+def test_asyncio_gets_asyncio_connections():
+    async def run():
+        async with bank().connect_async(":memory:") as g:
+            await g.ask("account/a", Deposit(1))
+            async with await g.branch("trial") as trial, await g.replay("empty", edit=lambda _: []) as empty:
+                await trial.ask("account/a", Deposit(2))
+                return [await each.get("account/a") for each in (g, trial, empty)]
+
+    assert [state and state.balance for state in asyncio.run(run())] == [1, 3, None]
