@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 import uuid
 from pathlib import Path
 
@@ -60,6 +61,19 @@ def _private_environment(tmp_path_factory):
         patch.setenv("OPENBLAS_NUM_THREADS", "1")  # Its threads spin in each subprocess that imports NumPy.
         patch.setenv("CHRONOGRAPH_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _private_imports():
+    """The command line imports users' files and sets variables. Which test file comes next in a process varies."""
+    path, variables, modules = sys.path.copy(), os.environ.copy(), set(sys.modules)
+    yield
+    added, sys.path[:] = set(sys.path) - set(path), path
+    for variable in os.environ.keys() - variables.keys() - {"PYTEST_CURRENT_TEST"}:
+        del os.environ[variable]
+    for module in sys.modules.keys() - modules:
+        if "." not in module and os.path.dirname(getattr(sys.modules[module], "__file__", None) or "") in added:
+            del sys.modules[module]
 
 
 @pytest.fixture(scope="session")

@@ -39,6 +39,7 @@ class Where(cg.Operation):
 def cli(tmp_path, monkeypatch):
     (tmp_path / "tills.py").write_text(SHOP)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CHRONOGRAPH_URL", "shop.chronograph")  # So that what `worker --url` sets is undone.
     return lambda *arguments: CliRunner().invoke(app, arguments, catch_exceptions=False)
 
 
@@ -90,7 +91,7 @@ def test_each_command(cli):
         (["control", "tills.py", "move", "till/a", "7"], "there is no shard 7"),
         (["control", "tills.py", "switch", "till", "3"], "no version 3"),
         (["control", "tills.py", "rescale", "1"], "cannot take any away"),
-        (["worker", "tills.py", "--scale", "1:4"], "no option of a worker on a file"),
+        (["worker", "tills.py", "--url", "shop.chronograph", "--scale", "1:4"], "no option of a worker on a file"),
     ],
 )
 def test_mistakes(cli, arguments, words):
