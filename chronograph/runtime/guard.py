@@ -4,10 +4,13 @@ A shard notes in `attempts` when it starts and when it stops in good order. Afte
 wary for a while, which costs nothing. If it dies meanwhile, the next is careful: before each turn it notes the rows. If
 that one dies too, the owner after it runs those rows one at a time, noting each. A row that was running alone at two
 deaths becomes a dead letter, and is not run again.
+
+Being careful is slow, so it ends in time under any load. An owner that dies after that has committed work first, and
+the next one starts nearer to the step.
 """
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import msgspec
 
@@ -19,7 +22,11 @@ from chronograph.wire.records import Outgoing
 
 CAREFUL_ROWS = 200_000
 """More than the batches that a dead worker can have left uncommitted."""
-CAREFUL_SECONDS = 5.0
+WARY_SECONDS = 5.0
+CAREFUL_SECONDS = 20.0
+"""In place of `WARY_SECONDS`, for a careful owner that is never idle."""
+_BATCHES = 8
+"""A busy owner survives so many before time alone clears it."""
 _STRIKES = 3
 
 
@@ -40,17 +47,24 @@ def _mark(row: Row) -> int:
 
 
 class Guard:
-    def __init__(self, graph: StoredGraph, shards: Collection[int]) -> None:
+    def __init__(
+        self, graph: StoredGraph, shards: Collection[int], ticks: Callable[[], float], outlived: Collection[int]
+    ) -> None:
+        """`outlived` has the shards that this very process ran last, and left without a note but alive."""
         self._graph = graph
         self._shards = shards
         unended = {shard: note for shard, note in self._read().items() if not note.stopped}
+        for shard in unended.keys() & outlived:
+            if not (unended[shard].rows or unended[shard].condemned):
+                del unended[shard]
         self._wary = set(unended)
         self._found = {shard: note for shard, note in unended.items() if note.wary or note.condemned}
         for note in self._found.values():
             if note.strikes >= _STRIKES:
                 note.condemned |= note.rows
         self._condemned = {mark for note in self._found.values() for mark in note.condemned}
-        self._rows_left = CAREFUL_ROWS
+        self._ticks, self._began = ticks, ticks()
+        self._rows = self._batches = 0
         self._alone: int | None = None
         self._write({shard: _Note() for shard in shards if shard not in self._found})
 
@@ -91,11 +105,17 @@ class Guard:
         self._write({shard: _Note(stopped=True) for shard in self._shards if shard not in suspects})
 
     def count(self, rows: int) -> None:
-        self._rows_left -= rows
-        if self._rows_left <= 0:
-            self.relax()
+        """Call it after each batch."""
+        self._rows, self._batches = self._rows + rows, self._batches + 1
+        seconds = CAREFUL_SECONDS if self.careful else WARY_SECONDS
+        if self._rows >= CAREFUL_ROWS or (self._batches >= _BATCHES and self._ticks() > self._began + seconds):
+            self._relax()
 
-    def relax(self) -> None:
+    def idle(self) -> None:
+        if self._ticks() > self._began + WARY_SECONDS:
+            self._relax()
+
+    def _relax(self) -> None:
         """The shards are past whatever their last owner died of."""
         wary, self._wary = self._wary, set()
         self._write({shard: _Note() for shard in wary})

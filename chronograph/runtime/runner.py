@@ -45,6 +45,7 @@ class Runner:
         self._starting: Iterator[None] | None = None
         self._tenure: Tenure | None = None
         self._assigned_at = 0.0
+        self._outlived: frozenset[int] = frozenset()
         self._suspicions: deque[str] = deque(maxlen=1024)
 
     @property
@@ -154,8 +155,8 @@ class Runner:
         while not member.fence():
             yield
         yield from restore(self._graph, self._definition, sorted(shards), self._replicas)
-        self._tenure = Tenure(self._graph, self._definition, self._host, member, self._replicas)
-        self._starting, self.phase = None, "running"
+        self._tenure = Tenure(self._graph, self._definition, self._host, member, self._replicas, self._outlived)
+        self._starting, self.phase, self._outlived = None, "running", frozenset()
         self._host.observer.restored(time.monotonic() - start)
         _logger.info("Running shards %s of %r", ", ".join(map(str, sorted(shards))), self._graph.name)
 
@@ -174,6 +175,8 @@ class Runner:
 
     def abandon(self) -> None:
         """Leave the group and forget everything, since memory may be ahead of the log."""
+        if self._tenure is not None:
+            self._outlived = frozenset(self._replicas)
         member, self._member, self._replicas = self._member, None, {}
         self._preload.expect(frozenset())
         self.phase = "joining"

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from functools import partial
@@ -21,7 +21,7 @@ from chronograph.model.definition import Definition
 from chronograph.model.errors import LogError, Unreachable
 from chronograph.runtime.checkpointer import Checkpointer
 from chronograph.runtime.closer import Closer
-from chronograph.runtime.guard import CAREFUL_SECONDS, Guard
+from chronograph.runtime.guard import Guard
 from chronograph.runtime.observing import Glance, Observer
 from chronograph.runtime.outside import Outside
 from chronograph.runtime.replica import Replica
@@ -62,7 +62,13 @@ class Host(NamedTuple):
 
 class Tenure:
     def __init__(
-        self, graph: StoredGraph, definition: Definition, host: Host, member: Member, replicas: dict[int, Replica]
+        self,
+        graph: StoredGraph,
+        definition: Definition,
+        host: Host,
+        member: Member,
+        replicas: dict[int, Replica],
+        outlived: Collection[int] = (),
     ) -> None:
         self._graph = graph
         self._host = host
@@ -82,8 +88,7 @@ class Tenure:
             host.has_code,
             self._registry.formats,
         )
-        self._guard = Guard(graph, sorted(replicas))
-        self._careful_until = host.clock.ticks() + CAREFUL_SECONDS
+        self._guard = Guard(graph, sorted(replicas), host.clock.ticks, outlived)
         self._commit: Future[Mapping[Place, int]] | None = None
         self._withheld: list[OpenCall] | None = None
         """Once it winds down, the calls that it leaves for the next owner to start."""
@@ -111,8 +116,7 @@ class Tenure:
         until_closing = self._closer.tend()
         if idle := engine.idle_seconds():
             self.await_commit()
-            if ticks() > self._careful_until:
-                self._guard.relax()
+            self._guard.idle()
             if not self.checkpoint():
                 self._graph.log.wait(self._readers(), min(idle, until_closing, WAIT_SECONDS))
             return
