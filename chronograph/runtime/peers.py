@@ -17,6 +17,8 @@ _LOOK_SECONDS = 0.5
 _PLAN_SECONDS = 10.0
 """How long a plan holds once its worker is silent. It outlasts that worker's last calls, and the rebalance."""
 _CALL_SECONDS = 3.0
+_TRIES = 2
+"""After an outage, the first question goes to a broker that is no longer the one to ask."""
 _RETRY_SECONDS = 5.0
 _logger = logging.getLogger("chronograph")
 
@@ -73,7 +75,7 @@ class Peers:
         """Do `work` again and again until the workers of the group to come are ready, or `go_on` says no more."""
         self._leaving, self._ready = leaving, set()
         awaited: set[Ready] = set()
-        look_at = 0.0
+        look_at, failures = 0.0, 0
         while go_on():
             if time.monotonic() >= look_at:
                 try:
@@ -81,6 +83,9 @@ class Peers:
                         self._listen()  # From before the plan is written, so as to miss no answer.
                         before, awaited = awaited, self._propose()
                 except ChronographError as error:
+                    if (failures := failures + 1) < _TRIES:
+                        work()
+                        continue
                     _logger.warning("Not waiting for the other workers: %s", error)
                     return
                 if awaited and not before:
