@@ -39,7 +39,7 @@ class Where(cg.Operation):
 def cli(tmp_path, monkeypatch):
     (tmp_path / "tills.py").write_text(SHOP)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("CHRONOGRAPH_URL", "shop.chronograph")  # So that what `worker --url` sets is undone.
+    monkeypatch.setenv("CHRONOGRAPH_URL", "")  # So that what `worker --url` sets is undone.
     return lambda *arguments: CliRunner().invoke(app, arguments, catch_exceptions=False)
 
 
