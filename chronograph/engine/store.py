@@ -81,6 +81,17 @@ def _pour(memos: dict[str, dict[str, str]], source: str, target: str) -> None:
             del memos[target]
 
 
+def edges_by_step(block: StepBlock) -> dict[int, list[EdgeEvent]]:
+    """The edge events in a block's columns, by the index of their step."""
+    decode = msgspec.json.decode
+    edges: defaultdict[int, list[EdgeEvent]] = defaultdict(list)
+    columns = map(decode, (block.edge_target, block.edge_label, block.edge_count, block.edge_time))
+    events = zip(*columns, split_lines(block.edge_props), strict=True)
+    for step, event in zip(decode(block.edge_step), events, strict=True):
+        edges[step].append(event)
+    return edges
+
+
 class Store:
     def __init__(self, definition: Definition, shard: int, partitions: int) -> None:
         """`partitions` is the count that the graph was created with."""
@@ -242,11 +253,7 @@ class Store:
         decode = msgspec.json.decode
         packed = sum(map(self._fold_links, block.links))
         changes = {change.step: change for change in block.read_changes()}
-        edges: defaultdict[int, list[EdgeEvent]] = defaultdict(list)
-        columns = map(decode, (block.edge_target, block.edge_label, block.edge_count, block.edge_time))
-        events = zip(*columns, split_lines(block.edge_props), strict=True)
-        for step, event in zip(decode(block.edge_step), events, strict=True):
-            edges[step].append(event)
+        edges = edges_by_step(block)
         cells, unapplied = self.cells, self._unapplied
         steps = zip(decode(block.vertex), decode(block.version), split_lines(block.state), strict=True)
         for step, (address, version, state) in enumerate(steps, packed):

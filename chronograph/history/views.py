@@ -10,13 +10,14 @@ from typing import Final
 from chronograph.history.database import Cursor, attach, literal
 from chronograph.history.extent import Extent, TableName
 from chronograph.history.rows import BASE
+from chronograph.wire.steps import UNSENT_OPS
 
 STEPS: Final = '"log/steps"'
 EDGES: Final = '"log/edges"'
 """No kind has a slash in its name, so no kind's view collides with these."""
 
 
-NOT_SENT: Final = "('timer', 'notify', 'accumulate', 'resent', 'result')"
+NOT_SENT: Final = str(UNSENT_OPS)
 """The ops of steps that name a sender, though no message was ever in flight for them."""
 
 

@@ -1,17 +1,15 @@
 """Recorded steps as objects, on which a replay notes what becomes of each."""
 
-from collections import defaultdict
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
 from chronograph.engine.edges import EdgeEvent
+from chronograph.engine.store import edges_by_step
 from chronograph.wire.columns import split_lines
 from chronograph.wire.control import Settings
 from chronograph.wire.messages import Row, sender_of
-from chronograph.wire.steps import NO_COPY, Change, StepBlock
-
-_NOT_SENT: Final = frozenset({"timer", "notify", "accumulate", "resent", "result"})
+from chronograph.wire.steps import NO_COPY, UNSENT_OPS, Change, StepBlock
 
 
 class Delivery(NamedTuple):
@@ -53,7 +51,7 @@ class Step(msgspec.Struct, gc=False, eq=False):
     @property
     def was_sent(self) -> bool:
         """Whether it is a message that the step which it names as its cause sent."""
-        return sender_of(self.row) is not None and (self.change is None or self.change.op not in _NOT_SENT)
+        return sender_of(self.row) is not None and (self.change is None or self.change.op not in UNSENT_OPS)
 
 
 class Stretch(msgspec.Struct):
@@ -78,11 +76,6 @@ def read_steps(block: StepBlock) -> list[Step]:
     steps = list(map(Step, rows, decode(block.source), stamps, decode(block.version), split_lines(block.state)))
     for change in block.read_changes():
         steps[change.step].change = change
-    edges: defaultdict[int, list[EdgeEvent]] = defaultdict(list)
-    columns = map(decode, (block.edge_target, block.edge_label, block.edge_count, block.edge_time))
-    events = zip(*columns, split_lines(block.edge_props), strict=True)
-    for index, event in zip(decode(block.edge_step), events, strict=True):
-        edges[index].append(event)
-    for index, own in edges.items():
+    for index, own in edges_by_step(block).items():
         steps[index].edges = own
     return steps

@@ -20,6 +20,9 @@ NO_COPY: Final = b"null"
 REMOVED: Final = b"false"
 """In the state column: the step removed the vertex, with its tables, edges and timers."""
 
+UNSENT_OPS: Final = ("timer", "notify", "accumulate", "resent", "result")
+"""A step with such an op names a cause, though no message from that was in flight."""
+
 SMALL_STATE_BYTES: Final = 1024
 """A step that leaves a state of at most this size always logs a copy of it."""
 
