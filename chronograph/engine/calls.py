@@ -32,7 +32,7 @@ class Calls:
         self.by_id: dict[tuple[str, str], OpenCall] = {}
         self.cancelled: list[OpenCall] = []
         """Those of removed vertices, until their clients and their functions are told."""
-        self._open: dict[str, dict[int, OpenCall]] = {}
+        self.by_address: dict[str, dict[int, OpenCall]] = {}
         self._askers = store.ledger.askers
         if any(behavior.io for behavior in store.definition.behaviors.values()):
             for address, cell in store.cells.items():
@@ -43,7 +43,7 @@ class Calls:
 
     def summary(self) -> tuple[int, list[str]]:
         """How many there are, and a few of their addresses."""
-        return self.stamps.total(), list(islice(self._open, 3))
+        return self.stamps.total(), list(islice(self.by_address, 3))
 
     def take_released(self) -> float:
         """The earliest stamp that has lost its last call since this was last asked."""
@@ -57,7 +57,7 @@ class Calls:
 
     def note(self, address: str, change: Change, removed: bool) -> None:
         """Follow a step of an I/O vertex."""
-        for version in list(self._open.get(address, ())) if removed else ():
+        for version in list(self.by_address.get(address, ())) if removed else ():
             self.cancelled.append(self._drop(address, version))
         for event in change.tables:
             if event.key is not None and event.op == "add":
@@ -75,19 +75,19 @@ class Calls:
         call = OpenCall(address, version, pending, [pending.reply] if pending.reply else [])
         if self._askers:
             call.tokens += self._askers.get(_name(call), ())
-        self._open.setdefault(address, {})[version] = call
+        self.by_address.setdefault(address, {})[version] = call
         self.stamps[pending.stamp] += 1
         self._fresh.append(call)
         if pending.id is not None:
             self.by_id[address, pending.id] = call
 
     def _drop(self, address: str, version: int) -> OpenCall:
-        call = self._open[address].pop(version)
+        call = self.by_address[address].pop(version)
         call.live = False
         if self._askers:
             self._askers.pop(_name(call), None)
-        if not self._open[address]:
-            del self._open[address]
+        if not self.by_address[address]:
+            del self.by_address[address]
         if call.pending.id is not None:
             self.by_id.pop((address, call.pending.id), None)
         self.stamps[call.pending.stamp] -= 1

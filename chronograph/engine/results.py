@@ -45,7 +45,7 @@ class Results:
             result = waiting.popleft()
             if result.call is None or result.call.live:
                 taken.append(result)
-        handled = shard.turn(list(map(self._row, taken)), stamp) if taken else 0
+        handled = shard.turn(list(map(self.row_of, taken)), stamp) if taken else 0
         waiting.extendleft(reversed(taken[handled:]))
         for result in taken[:handled]:
             self._report(result)
@@ -64,7 +64,7 @@ class Results:
         """A call is work of its cause's stamp. What a source brings is new."""
         return result.call.pending.stamp if result.call else self._shard.rounds.open
 
-    def _row(self, result: Result) -> Row:
+    def row_of(self, result: Result) -> Row:
         body, call = values.encode(result.outcome), result.call
         if call is None:
             return result.address, body, self._shard.now(), WITHIN, 0, Options("result")

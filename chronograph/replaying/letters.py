@@ -118,6 +118,6 @@ def _resent_id(letter: DeadLetter) -> str:
 def _options(letter: DeadLetter) -> Options:
     """Those under which it would be sent again."""
     names = commands.ID, commands.SENDER
-    options = commands._options({name: letter.headers[name].decode() for name in names if name in letter.headers})
+    options = commands.read_options({name: letter.headers[name].decode() for name in names if name in letter.headers})
     options.op = letter.headers.get(commands.OP, b"").decode() or None
     return options

@@ -59,7 +59,7 @@ class Reruns:
             self._rig.awaken(address)
             self.timers.follow(address)
             self.notes.follow(address)
-            self.answers.follow(shard.calls._open.get(address, {}).values())
+            self.answers.follow(shard.calls.by_address.get(address, {}).values())
         if address in shard.store.outdated and address not in self._migrated:
             self._migrate(address)
 
@@ -181,7 +181,7 @@ class Reruns:
     def concluding(self, result: Result) -> Delivery:
         assert result.call is not None
         shard = self._rig.shard_of(result.address)
-        return Delivery(shard.results._row(result), shard.index, result.call.pending.stamp)
+        return Delivery(shard.results.row_of(result), shard.index, result.call.pending.stamp)
 
     def _firing(self, timer: Timer, stamp: int) -> Delivery:
         return Delivery(as_row(timer), self._rig.shard_of(timer.address).index, stamp)

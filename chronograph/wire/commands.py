@@ -131,7 +131,7 @@ def read_command(record: Record, formats: Formats) -> Row | Marker | Resent | No
         decoding = formats if headers.pop(PLAIN, None) is None else None
         target = _target(record.key(), headers.pop(KIND, None), decoding)
         time = parse_time(headers.pop(TIME)) if TIME in headers else check_micros(record.timestamp()[1] * 1000)
-        options = _options(headers) if headers else None
+        options = read_options(headers) if headers else None
         return target, _body(record.value(), options, decoding), time, None, record.offset(), options
     except Unreadable:
         raise
@@ -155,7 +155,7 @@ def _number(text: str, name: str) -> int:
 def _resent(record: Record, headers: dict[str, str]) -> Resent:
     if not (found := re.fullmatch(rf"({TOPIC_NAME.pattern}:[0-9]{{1,9}}) ([0-9]{{1,18}})", headers[INGRESS])):
         raise Unreadable(f"the header {INGRESS} must hold `topic:partition offset`, not {headers[INGRESS][:40]!r}")
-    return Resent(record, found[1], int(found[2]), _options(headers).id)
+    return Resent(record, found[1], int(found[2]), read_options(headers).id)
 
 
 def _target(key: bytes | None, kind: str | None, formats: Formats | None) -> str:
@@ -189,7 +189,7 @@ def _body(value: bytes | None, options: Options | None, formats: Formats | None)
     return value
 
 
-def _options(headers: dict[str, str]) -> Options:
+def read_options(headers: dict[str, str]) -> Options:
     options = Options(headers.get(OP), headers.get(REPLY), headers.get(ID))
     if options.op is not None and options.op not in OPS:
         raise Unreadable(f"the header {OP} must be one of {', '.join(OPS)}, not {options.op[:40]!r}")
