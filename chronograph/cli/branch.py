@@ -86,7 +86,7 @@ def _function(spec: str) -> Any:
     location, _, name = spec.rpartition(":")
     if not (location and name.isidentifier()):
         raise InvalidValue(f"--edit takes a file or module and a function in it, like edits.py:refund, not {spec!r}")
-    module = target._import_file(Path(location)) if location.endswith(".py") else target._import_module(location)
+    module = target.import_file(Path(location)) if location.endswith(".py") else target.import_module(location)
     if not callable(function := getattr(module, name, None)):
         raise NotFound(f"{location} has no function {name}")
     return function

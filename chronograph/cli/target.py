@@ -28,7 +28,7 @@ def load(spec: str, url: str | None) -> tuple[Graph, ModuleType]:
         location, variable = spec, ""
     if url:
         os.environ["CHRONOGRAPH_URL"] = url  # For a module that calls `graph.app()`.
-    module = _import_file(Path(location)) if location.endswith(".py") else _import_module(location)
+    module = import_file(Path(location)) if location.endswith(".py") else import_module(location)
     graphs = {
         name: value for name, value in vars(module).items() if isinstance(value, Graph) and variable in ("", name)
     }
@@ -39,7 +39,7 @@ def load(spec: str, url: str | None) -> tuple[Graph, ModuleType]:
     raise NotFound(f"{location} has no {variable or 'variable'} that is a cg.Graph")
 
 
-def _import_file(path: Path) -> ModuleType:
+def import_file(path: Path) -> ModuleType:
     # A file named like a module that is loaded already, `queue.py` say, must not replace it.
     name = path.stem if path.stem not in sys.modules else f"_graph_{path.stem}"
     spec = importlib.util.spec_from_file_location(name, path)
@@ -51,7 +51,7 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def _import_module(name: str) -> ModuleType:
+def import_module(name: str) -> ModuleType:
     _look_here()
     try:
         return importlib.import_module(name)
