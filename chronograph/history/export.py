@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final
 
-import pyarrow.parquet as pq
-
 from chronograph.history import graphml
 from chronograph.history.database import identifier, literal
 from chronograph.history.streaming import stream
@@ -38,6 +36,8 @@ def to_parquet(sql: Sql, folder: Place, overwrite: bool) -> None:
 
 def _write_parquet(relation: "DuckDBPyRelation", path: Path) -> None:
     """DuckDB's own writer holds so many rows for a row group, however wide they are, and cannot spill them."""
+    import pyarrow.parquet as pq
+
     with relation.to_arrow_reader(_BATCH_ROWS) as batches, pq.ParquetWriter(path, batches.schema) as writer:
         for group in gathered(batches, _GROUP_BYTES):
             writer.write_batch(group)

@@ -14,12 +14,15 @@ import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from chronograph.model.errors import ChronographError
 from chronograph.model.limits import MIB
+
+if TYPE_CHECKING:
+    from pyarrow.parquet import FileMetaData
 
 _BACKDATE_SECONDS = 10
 
@@ -29,6 +32,8 @@ class Damaged(ChronographError):
 
 
 def encode(table: pa.Table, group_rows: int) -> pa.Buffer:
+    import pyarrow.parquet as pq  # An algorithm whose links are cached reads no Parquet.
+
     sink = pa.BufferOutputStream()
     numbers = [
         field.name for field in table.schema if pa.types.is_integer(field.type) or pa.types.is_timestamp(field.type)
@@ -60,7 +65,7 @@ class HeldFile:
         self._checksum = checksum
         self._descriptor: int | None = None
         self._checked: tuple[int, int, int] | None = None
-        self._metadata: pq.FileMetaData | None = None
+        self._metadata: FileMetaData | None = None
         self._lock = threading.Lock()
 
     @classmethod
@@ -92,6 +97,8 @@ class HeldFile:
 
     def read(self, groups: Sequence[int] | None = None, columns: Sequence[str] | None = None) -> pa.Table:
         """Some row groups, or all of them."""
+        import pyarrow.parquet as pq
+
         path = self.checked_path()
         try:
             with pa.OSFile(path) as source:

@@ -2,9 +2,8 @@
 
 import io
 import json
+from functools import cached_property
 from typing import Any, cast
-
-import fastavro
 
 from chronograph.model.errors import LogDamaged
 from chronograph.wire.resources import read_resource
@@ -23,14 +22,23 @@ def check_format(found: int, what: str) -> None:
 class Schema:
     def __init__(self, name: str) -> None:
         self._name = name
-        self._schema = fastavro.parse_schema(json.loads(read_resource(f"schemas/{name}.avsc")))
+
+    @cached_property
+    def _schema(self) -> Any:
+        import fastavro  # It is slow to import, and a query on a cached history reads no record.
+
+        return fastavro.parse_schema(json.loads(read_resource(f"schemas/{self._name}.avsc")))
 
     def encode(self, fields: dict[str, Any]) -> bytes:
+        import fastavro
+
         buffer = io.BytesIO()
         fastavro.schemaless_writer(buffer, self._schema, {"format": FORMAT, **fields}, strict=True)
         return buffer.getvalue()
 
     def decode(self, data: bytes | None) -> dict[str, Any]:
+        import fastavro
+
         if not data:
             raise LogDamaged(f"a record that should hold {self._name} is empty")
         check_format(data[0] >> 1, f"a record of {self._name}")  # An Avro int below 64 is one byte, doubled.

@@ -6,7 +6,7 @@ from typing import Final, Literal
 import msgspec
 from msgspec.structs import replace
 
-from chronograph.wire.records import partition_of
+from chronograph.wire.records import partition_of, partitioner
 
 TIMED_OUT: Final = "timed out"
 """Starts the error of an operation that was given up, and changed nothing."""
@@ -68,7 +68,8 @@ class Placement(msgspec.Struct):
     def locator(self) -> Callable[[bytes, int], int]:
         """`f(address_as_utf8, partitions)` gives a vertex's shard. Until one is moved, it is no Python function."""
         moved = {address.encode(): shard for address, shard in self.moved.items()}
-        return (lambda key, count: moved[key] if key in moved else partition_of(key, count)) if moved else partition_of
+        hashed = partitioner()
+        return (lambda key, count: moved[key] if key in moved else hashed(key, count)) if moved else hashed
 
 
 class Amendment(msgspec.Struct, omit_defaults=True):

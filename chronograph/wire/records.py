@@ -1,10 +1,10 @@
 """Records as they are read from a log, and as they are handed to one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Protocol
 
 import msgspec
-from confluent_kafka import murmur2
 
 Headers = Sequence[tuple[str, bytes | None]]
 Place = tuple[str, int]
@@ -12,8 +12,18 @@ Place = tuple[str, int]
 
 ANY_PARTITION = -1
 
-partition_of = murmur2
-"""`partition_of(address_as_utf8, partitions)`: where a vertex lives. Kafka's Java producer agrees."""
+
+@cache
+def partitioner() -> Callable[[bytes, int], int]:
+    """`partition_of` as a C function, for loops over many addresses."""
+    from confluent_kafka import murmur2  # It is slow to import, and most queries on a file need none of it.
+
+    return murmur2
+
+
+def partition_of(address: bytes, partitions: int) -> int:
+    """Where a vertex lives. Kafka's Java producer agrees."""
+    return partitioner()(address, partitions)
 
 
 class Record(Protocol):

@@ -15,7 +15,7 @@ from chronograph.model.limits import MIB
 from chronograph.wire.arrays import mask, strings, to_numpy
 from chronograph.wire.avro import FORMAT
 from chronograph.wire.bulk import ROWS_MAX, WEIGHT_MAX, Bulk, Coded, Numbers, pack_numbers
-from chronograph.wire.records import partition_of
+from chronograph.wire.records import partitioner
 
 _RECORD_BYTES = 2 * MIB
 _STEPPED_ROWS = 2048
@@ -56,7 +56,7 @@ class Packer:
         body = _Column.of(table["body"]) if "body" in names else no_body
         times = to_numpy(table["time"]) if "time" in names else np.full(len(table), self._now)
         homes = np.fromiter(
-            map(partition_of, vertex.values.view(pa.binary()).to_pylist(), repeat(partitions)), np.int16
+            map(partitioner(), vertex.values.view(pa.binary()).to_pylist(), repeat(partitions)), np.int16
         )
         shards = homes[vertex.codes]
         shares = np.split(np.argsort(shards, kind="stable"), np.cumsum(np.bincount(shards))[:-1])

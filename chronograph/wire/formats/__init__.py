@@ -3,7 +3,7 @@
 Nothing here does I/O. An Avro schema that is not at hand raises `MissingSchema`, and the runtime fetches it.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -11,7 +11,9 @@ from chronograph.model import values
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import VALUE_BYTES_MAX
 from chronograph.wire.formats import envelope
-from chronograph.wire.formats.registered import RegisteredSchema
+
+if TYPE_CHECKING:
+    from chronograph.wire.formats.registered import RegisteredSchema
 
 _HEAD_BYTES = 5
 """A zero byte, with which no JSON starts, and the schema's id."""
