@@ -16,6 +16,7 @@ from chronograph.model.times import Time
 if TYPE_CHECKING:
     from chronograph.client.connection import Connection
     from chronograph.client.snapshot import Snapshot
+    from chronograph.gateway.effects import SideEffects
     from chronograph.history.cut import Position
     from chronograph.replaying.making import Plan
 
@@ -102,7 +103,6 @@ class Branching(Past):
         kafka: Mapping[str, Any] | None,
         timeout: float | None,
     ) -> "Connection":
-        from chronograph.client.connection import Connection
         from chronograph.replaying.copying import require_free
         from chronograph.replaying.making import Plan
 
@@ -110,17 +110,29 @@ class Branching(Past):
         if kafka is None and url == self.url:  # Credentials for one cluster are not for another.
             kafka = self._kafka
         # Without code, a connection neither creates a graph nor touches one that has the name.
-        made = Connection(name, url, kafka=kafka, timeout=self._log.timeout if timeout is None else timeout)
+        made = self._another(name, url, kafka, self._log.timeout if timeout is None else timeout)
         try:
             require_free(made._log, name)
             code, now = code and code.under(name), self.snapshot()
-            build(Plan(name, made._log, code, bool(effects), now, self._open().letters.all()))
+            build(Plan(name, made._log, code, made._side_effects if effects else None, now, self._open().letters.all()))
             made._definition, made._run = code, run
             made._session = Session(StoredGraph(made._log, name), code, made._start_runner if run else None, False)
         except BaseException:
             made.close()
             raise
         return made
+
+    def _another(self, name: str, url: urls.Url, kafka: Mapping[str, Any] | None, timeout: float) -> "Connection":
+        from chronograph.client.connection import Connection
+
+        return Connection(name, url, kafka=kafka, timeout=timeout)
+
+    def _side_effects(
+        self, code: Definition, uuid: str, cursors: Mapping[str, Any], wake: Callable[[], None]
+    ) -> "SideEffects":
+        from chronograph.gateway.effects import SideEffects  # asyncio is slow to import.
+
+        return SideEffects(code, uuid, cursors, wake)
 
 
 def _kinds(changed: Collection[str], code: Definition) -> frozenset[str]:

@@ -30,7 +30,28 @@ if TYPE_CHECKING:
 Stubs = Mapping[str, Callable[..., object]]
 
 
-class TestConnection(Connection):
+class StubbedConnection(Connection):
+    """Stubs stand in for I/O, and no source or controller runs. The same holds for its branches and replays."""
+
+    def __init__(self, stubs: Stubs, *arguments: Any, **options: Any) -> None:
+        self._stubs = dict(stubs)
+        super().__init__(*arguments, **options)
+
+    def _another(self, name: str, url: urls.Url, kafka: Mapping[str, Any] | None, timeout: float) -> Connection:
+        return StubbedConnection(self._stubs, name, url, kafka=kafka, timeout=timeout)
+
+    def _side_effects(self, code: Definition, uuid: str, cursors: object, wake: Callable[[], None]) -> "SideEffects":
+        return super()._side_effects(_with_stubs(code, self._stubs), uuid, {}, wake)
+
+    def _start_runner(self, graph: StoredGraph, definition: Definition) -> Background:
+        clock = Clock(self._wall_nanos, time.monotonic)
+        return Background(graph, definition, clock=clock, side_effects=self._side_effects, chores=False)
+
+    def _wall_nanos(self) -> int:
+        return time.time_ns()
+
+
+class TestConnection(StubbedConnection):
     """A connection for unit tests. Time moves only by `elapse`, stubs stand in for I/O, and no source runs."""
 
     __test__ = False
@@ -39,18 +60,16 @@ class TestConnection(Connection):
         self._now = time.time_ns() // 10**9 * 10**6 if start is None else to_micros(start)
         if not 0 < self._now < 2**63 // 1000:
             raise InvalidValue("the clock must start after the beginning of 1970, and before 2262")
-        self._stubbed = _with_stubs(definition, stubs)
-        super().__init__(definition.name, urls.MEMORY, definition, timeout=timeout)
+        _check_stubs(definition, stubs)
+        self._ingresses = definition.ingresses
+        super().__init__(stubs, definition.name, urls.MEMORY, definition, timeout=timeout)
 
     def _start_runner(self, graph: StoredGraph, definition: Definition) -> Background:
         graph.log.create([TopicSpec(topic, "", 1, {}, False, {}) for topic in definition.ingresses])
-        clock = Clock(lambda: self._now * 1000, time.monotonic)
-        return Background(graph, definition, clock=clock, side_effects=self._side_effects, chores=False)
+        return super()._start_runner(graph, definition)
 
-    def _side_effects(self, _: Definition, uuid: str, cursors: object, wake: Callable[[], None]) -> "SideEffects":
-        from chronograph.gateway.effects import SideEffects  # asyncio is slow to import.
-
-        return SideEffects(self._stubbed, uuid, {}, wake)
+    def _wall_nanos(self) -> int:
+        return self._now * 1000
 
     @property
     def now(self) -> datetime:
@@ -75,8 +94,8 @@ class TestConnection(Connection):
         time: Time = None,
     ) -> None:
         """Buffer a record for an ingress. None is a tombstone, bytes and text keys go as they are, the rest as JSON."""
-        if topic not in self._stubbed.ingresses:
-            known = ", ".join(self._stubbed.ingresses) or "none"
+        if topic not in self._ingresses:
+            known = ", ".join(self._ingresses) or "none"
             raise NotFound(f"{self.name!r} has no ingress from {topic!r}; it has {known}")
         data = None if value is None else _as_bytes(value, "the value")
         raw_key = key.encode() if isinstance(key, str) else None if key is None else _as_bytes(key, "the key")
@@ -131,21 +150,25 @@ class TestConnection(Connection):
         return session.waiter.wait(outlook, "running timers", None)
 
 
-def _with_stubs(definition: Definition, stubs: Stubs) -> Definition:
-    """A copy whose I/O functions are the stubs. They keep their retries, without the waits."""
-    specs = {kind: behavior.io for kind, behavior in definition.behaviors.items() if behavior.io}
+def _check_stubs(definition: Definition, stubs: Stubs) -> None:
+    kinds = [kind for kind, behavior in definition.behaviors.items() if behavior.io]
     for kind, stub in stubs.items():
-        if kind not in specs:
+        if kind not in kinds:
             raise DefinitionError(
-                f"io= names {kind!r}, which is no I/O kind; this graph has {', '.join(specs) or 'none'}"
+                f"io= names {kind!r}, which is no I/O kind; this graph has {', '.join(kinds) or 'none'}"
             )
         if not callable(stub):
             raise DefinitionError(f"the stub for {kind!r} must be a function of (io, msg), not {stub!r:.80}")
+
+
+def _with_stubs(definition: Definition, stubs: Stubs) -> Definition:
+    """A copy whose I/O functions are the stubs. They keep their retries, without the waits."""
     stubbed = copy.copy(definition)
     stubbed.behaviors = dict(definition.behaviors)
-    for kind, spec in specs.items():
-        spec = replace(spec, function=partial(_call, stubs.get(kind, _unstubbed)), backoff=0)
-        stubbed.behaviors[kind] = replace(definition.behaviors[kind], io=spec)
+    for kind, behavior in definition.behaviors.items():
+        if behavior.io:
+            spec = replace(behavior.io, function=partial(_call, stubs.get(kind, _unstubbed)), backoff=0)
+            stubbed.behaviors[kind] = replace(behavior, io=spec)
     return stubbed
 
 

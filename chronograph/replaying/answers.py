@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from chronograph.model import values
 from chronograph.model.definition import Definition
 from chronograph.replaying.steps import Step
+from chronograph.runtime.tenure import MakeSideEffects
 from chronograph.wire.calls import PENDING, OpenCall, Outcome, Pending, Result
 from chronograph.wire.steps import REMOVED
 
@@ -96,13 +97,11 @@ class Answers:
         return []
 
 
-def make_calls(code: Definition, uuid: str, calls: list[OpenCall]) -> list[Result]:
+def make_calls(side_effects: MakeSideEffects, code: Definition, uuid: str, calls: list[OpenCall]) -> list[Result]:
     """Run their functions, with their usual retries and concurrency."""
-    from chronograph.gateway.effects import SideEffects  # asyncio is slow to import.
-
     arrived = threading.Event()
     results: list[Result] = []
-    with closing(SideEffects(code, uuid, {}, arrived.set)) as effects:
+    with closing(side_effects(code, uuid, {}, arrived.set)) as effects:
         effects.start(calls)
         while len(results) < len(calls):
             arrived.wait(0.1)

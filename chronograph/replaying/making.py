@@ -38,6 +38,7 @@ from chronograph.replaying.reruns import Reruns
 from chronograph.replaying.rig import Rig
 from chronograph.replaying.steps import Delivery, Step
 from chronograph.replaying.tape import Track
+from chronograph.runtime.tenure import MakeSideEffects
 from chronograph.runtime.watchdog import Watchdog
 from chronograph.wire.control import Settings
 from chronograph.wire.letters import DeadLetter
@@ -56,11 +57,16 @@ class Plan(NamedTuple):
     log: Log
     """Where the new graph is to live."""
     code: Definition | None
-    effects: bool
+    side_effects: MakeSideEffects | None
+    """What makes its calls. None if its effects are off."""
     now: Moment
     """The original's latest snapshot."""
     letters: Sequence[DeadLetter]
     """The original's, the closed ones too."""
+
+    @property
+    def effects(self) -> bool:
+        return self.side_effects is not None
 
 
 def branch(plan: Plan, at: Position) -> None:
@@ -76,7 +82,7 @@ def replay(plan: Plan, since: Position | None, changed: Collection[str] | None, 
         unhandled = tape.unhandled(now.cache.graph, now.cache.marks(now.position))
         late = delays.late_messages(now, steps)  # First, since `stretches` makes sure that no step was pruned.
         reel = Reel(tape.stretches(now.cache, new.tracks, new.position, now.position), unhandled, late)
-        calls = partial(make_calls, new.code, new.graph.uuid) if plan.effects else None
+        calls = partial(make_calls, plan.side_effects, new.code, new.graph.uuid) if plan.side_effects else None
         reruns = Reruns(rig, reel, new.letters, calls, plan.log.timeout)
         player = Player(rig, reel, new.letters, reruns, changed, edit)
         done = 0

@@ -1,5 +1,6 @@
 import asyncio
 import time
+from contextlib import ExitStack
 from datetime import timedelta
 
 import pytest
@@ -238,6 +239,38 @@ def outward(log):
         await asyncio.Event().wait()
 
     return graph
+
+
+@pytest.mark.parametrize("way", ["branch", "branch of a branch", "replay"])
+def test_a_test_reaches_only_its_stubs_even_with_effects(way):
+    real, stubbed = [], []
+    graph = outward(real)
+    graph.controller(lambda g, metrics: real.append("controller"), every=0.01, name="pager")
+    with graph.test(io={"mail": lambda io, msg: stubbed.append(msg)}) as g, ExitStack() as stack:
+        g.send("order/1", "look")
+        g.settle()
+        if way == "replay":
+            made = g.replay("other", edit=lambda command: [(command.target, "buy")], effects=True)
+        else:
+            parent = g if way == "branch" else stack.enter_context(g.branch("between"))
+            made = parent.branch("other", effects=True)
+        with made:
+            made.send("order/2", "buy")
+            made.settle()
+            assert (real, stubbed) == ([], ["1", "2"] if way == "replay" else ["2"])
+
+
+def test_new_code_in_a_test_makes_no_call_that_lacks_a_stub():
+    real, graph = [], cg.Graph("shop", 2)
+    with graph.test() as g:
+        g.put("order/1", {})
+        g.settle()
+        with (
+            g.replay("other", graph=outward(real), effects=True) as made,
+            pytest.raises(cg.StepFailed, match="'mail' has no stub"),
+        ):
+            made.ask("mail/out", "hello")
+    assert real == []
 
 
 def test_effects_are_off_for_whoever_runs_the_branch_unless_they_are_asked_for(tmp_path):
