@@ -11,7 +11,6 @@ from typing import Any
 from chronograph.control.checks import require_from
 from chronograph.control.metrics import Metrics
 from chronograph.control.steering import Steering
-from chronograph.engine.engine import INTAKE_SECONDS
 from chronograph.model.control import BATCH_SECONDS
 from chronograph.model.errors import DefinitionError
 from chronograph.model.limits import BATCH_SECONDS_MAX, BATCH_SECONDS_MIN
@@ -29,7 +28,7 @@ _TRUST_SECONDS = 600.0
 class Tuning:
     """Keeps batches as long as a `latency` in seconds allows, between `shortest` and `longest`.
 
-    It halves or doubles their length, once the cause has shown in `patience` calls in a row.
+    It halves or doubles their length, whoever set that, once the cause has shown in `patience` calls in a row.
     """
 
     latency: float
@@ -48,37 +47,36 @@ class Tuning:
     def __call__(self, g: Steering, metrics: Metrics) -> None:
         if metrics.paused or not metrics.commands_per_second:
             return
-        known = g.recall() or {"seconds": INTAKE_SECONDS}
-        latency, batch, seconds = metrics.latency, metrics.batch_seconds, known["seconds"]
+        latency, batch, seconds = metrics.latency, metrics.batch_seconds, metrics.batch_limit
         late, full = latency > self.latency, batch > _FULL * seconds
         queued = latency > _BACKLOG_BATCHES * max(batch, seconds)
         facts = f"the latency is {latency * 1000:,.0f} ms, of {self.latency * 1000:,g} allowed, and a batch runs for "
         facts += f"{batch * 1000:,.0f} ms"
         causes = {
             "backlog": late and queued and full,
-            "late": late and not queued and _may_shorten(known, metrics),
+            "late": late and not queued and _may_shorten((g.recall() or {}).get("too_short"), metrics),
             "early": full and max(latency, batch) < self.latency / _SPARE,
         }
         lasting = [name for name, holds in causes.items() if metrics.persists(name, holds, self.patience)]
-        if "backlog" in lasting:
-            too_short = {"seconds": seconds, "capacity": metrics.commands_per_second, "at": time.time()}
-            self._set(g, known | {"too_short": too_short}, 2 * seconds, f"{metrics.lag:,} commands queue: {facts}")
-        elif "late" in lasting:
-            self._set(g, known, seconds / 2, facts)
-        elif "early" in lasting:
-            self._set(g, known, 2 * seconds, facts)
+        longer, shorter = self._bounded(2 * seconds), self._bounded(seconds / 2)
+        if "backlog" in lasting and longer > seconds:
+            _set(g, "lengthen", longer, f"{metrics.lag:,} commands queue: {facts}")
+            g.remember({"too_short": {"seconds": seconds, "capacity": metrics.commands_per_second, "at": time.time()}})
+        elif "late" in lasting and shorter < seconds:
+            _set(g, "shorten", shorter, facts)
+        elif "early" in lasting and longer > seconds:
+            _set(g, "lengthen", longer, facts)
 
-    def _set(self, g: Steering, known: dict[str, Any], seconds: float, reason: str) -> None:
-        seconds = min(self.longest, max(self.shortest, seconds))
-        if seconds != known["seconds"]:
-            verb = "lengthen" if seconds > known["seconds"] else "shorten"
-            g.decide(f"{verb} batches to {seconds * 1000:g} ms", reason, SetNow(BATCH_SECONDS, seconds))
-            g.remember(known | {"seconds": seconds})
+    def _bounded(self, seconds: float) -> float:
+        return min(self.longest, max(self.shortest, seconds))
 
 
-def _may_shorten(known: dict[str, Any], metrics: Metrics) -> bool:
+def _set(g: Steering, verb: str, seconds: float, reason: str) -> None:
+    g.decide(f"{verb} batches to {seconds * 1000:g} ms", reason, SetNow(BATCH_SECONDS, seconds))
+
+
+def _may_shorten(failed: dict[str, Any] | None, metrics: Metrics) -> bool:
     """Not back to a length that has lately failed to keep up with this much traffic."""
-    failed = known.get("too_short")
-    if failed is None or known["seconds"] / 2 > failed["seconds"] or time.time() > failed["at"] + _TRUST_SECONDS:
+    if failed is None or metrics.batch_limit / 2 > failed["seconds"] or time.time() > failed["at"] + _TRUST_SECONDS:
         return True
     return bool(metrics.arrivals_per_second < 0.9 * failed["capacity"])

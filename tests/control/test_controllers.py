@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from contextlib import contextmanager
 from itertools import count, islice
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
@@ -270,6 +271,37 @@ def test_tuning_shortens_batches_for_latency_and_lengthens_them_for_a_backlog():
         g.flush()
         assert "commands queue" in reaches(0.08)
         g._close(finish=False)
+
+
+@pytest.mark.parametrize(
+    ("by_hand", "latency", "decided"),
+    [
+        (0.02, 0.05, ["shorten batches to 10 ms"]),
+        (0.02, 0.5, ["lengthen batches to 40 ms"]),
+        (1, 2.0, ["shorten batches to 320 ms"]),
+        (1, 9.0, []),
+        (0.004, 0.012, []),
+    ],
+)
+def test_tuning_goes_on_from_a_length_set_by_hand(by_hand, latency, decided):
+    graph, tuning = counting(), cg.controllers.Tuning(0.01, patience=1)
+    remote = graph.controller(Remote(), every=0.01)
+
+    def tune(own, metrics):
+        """The graph is idle, so the figures of a load are put in."""
+        vars(metrics)["batch_seconds"] = by_hand
+        with patch.multiple(type(metrics), latency=latency, commands_per_second=100.0):
+            tuning(own, metrics)
+
+    with graph.connect(":memory:") as g:
+        g.set(BATCH_SECONDS, 0.5)
+        assert remote.look("batch_limit") == [0.5]
+        g.set(BATCH_SECONDS, by_hand)
+        g.set("another", 0.3)
+        with pytest.raises(cg.OperationFailed):
+            g.set(BATCH_SECONDS, 7)
+        remote.do(tune)
+        assert [entry.details for entry in decisions(g)] == decided
 
 
 def test_skew_follows_the_hot_vertices():
