@@ -6,7 +6,7 @@ in between handled are candidates too, and only those count whose sending step i
 """
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,8 @@ from chronograph.log.reading import read
 from chronograph.model.errors import LogDamaged, Timeout
 from chronograph.model.limits import MIB
 from chronograph.wire.arrays import from_numpy, strings
-from chronograph.wire.messages import CONTROL, PackedParcel, Row, sender_of
+from chronograph.wire.messages import CONTROL, PackedParcel, Parcel, Row, sender_of
+from chronograph.wire.records import Record
 
 _SCHEMA = pa.schema({"sender": pa.string(), "cause": pa.int64(), "target": pa.string(), "message": pa.string()})
 _FILE_BYTES = 32 * MIB
@@ -73,38 +74,54 @@ def _file(tables: Sequence[pa.Table]) -> HeldFile:
     return HeldFile.anonymous(files.encode(pa.concat_tables(tables), 65_536))
 
 
-def _unhandled(cache: Cache, cut: Sequence[Mark]) -> Iterator[Sequence[Row]]:
-    # For each (source, target) that has any left to find: the next number.
-    wanted = {
-        (source, target): handled
-        for target, mark in enumerate(cut)
-        for source, handled in enumerate(padded(mark.handled, len(cut))[: len(cut)])
-        if handled < cut[source].sent_to(target)
-    }
-    topic = cache.graph.topics.messages
-    starts = [mark.messages for mark in cut]
-    moved = time.monotonic()
-    while wanted:
-        log = cache.log
-        ends = log.bounds({(topic, target) for _, target in wanted}, committed=True)
-        for record in read(log, {place: (starts[place[1]], bounds.end) for place, bounds in ends.items()}):
+class Search:
+    """Picks out of `messages` what is in flight to some shards at a whole-batch cut."""
+
+    def __init__(self, cut: Sequence[Mark], targets: Iterable[int]) -> None:
+        self._cut = cut
+        self.wanted = {
+            (source, target): handled
+            for target in targets
+            for source, handled in enumerate(padded(cut[target].handled, len(cut))[: len(cut)])
+            if handled < cut[source].sent_to(target)
+        }
+        """For each (source, target) that has any left to find: the next number."""
+
+    def through(self, records: Iterable[Record]) -> Iterator[tuple[Parcel, Sequence[Row]]]:
+        """Each parcel that has some of them, and those rows, unless they serve control. It stops once all are found."""
+        wanted = self.wanted
+        for record in records:
             packed, target = PackedParcel(record.value()), record.partition()
             number = wanted.get((packed.source, target))
             if number is None or packed.end <= number:
                 continue
             if packed.first > number:
                 raise LogDamaged(
-                    f"{topic} partition {target} lacks messages {number} to {packed.first - 1} of shard "
+                    f"{record.topic()} partition {target} lacks messages {number} to {packed.first - 1} of shard "
                     f"{packed.source}; restore the topic from a backup"
                 )
-            parcel, sent = packed.unpack(), cut[packed.source].sent[target]
-            if parcel.stamp != CONTROL:
-                yield parcel.rows[number - parcel.first : sent - parcel.first]
-            wanted[parcel.source, target], moved = parcel.end, time.monotonic()
+            parcel, sent = packed.unpack(), self._cut[packed.source].sent_to(target)
+            yield parcel, parcel.rows[number - parcel.first : sent - parcel.first] if parcel.stamp != CONTROL else ()
+            wanted[parcel.source, target] = parcel.end
             if parcel.end >= sent:
                 del wanted[parcel.source, target]
             if not wanted:
                 return
+
+
+def _unhandled(cache: Cache, cut: Sequence[Mark]) -> Iterator[Sequence[Row]]:
+    search, topic = Search(cut, range(len(cut))), cache.graph.topics.messages
+    starts = [mark.messages for mark in cut]
+    moved = time.monotonic()
+    while search.wanted:
+        log = cache.log
+        ends = log.bounds({(topic, target) for _, target in search.wanted}, committed=True)
+        ranges = {place: (starts[place[1]], bounds.end) for place, bounds in ends.items()}
+        for _, rows in search.through(read(log, ranges)):
+            yield rows
+            moved = time.monotonic()
+        if not search.wanted:
+            return
         for (_, target), bounds in ends.items():
             starts[target] = max(starts[target], bounds.end)
         if time.monotonic() - moved > log.timeout:

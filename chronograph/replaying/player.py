@@ -30,7 +30,8 @@ class Player:
 
     def play(self, stretch: Stretch) -> None:
         self._reruns.advance(stretch.clock, stretch.stamp, stretch.frontier)
-        self._rig.enter(stretch)
+        if stretch.settings is not None:
+            self._rig.configure(stretch.settings)
         for step in stretch.steps:
             self._take(step, stretch)
         self._reruns.drain()

@@ -19,7 +19,7 @@ from chronograph.engine.vertex import LiveVertex
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.model.limits import MIB
-from chronograph.replaying.steps import Delivery, Step, Stretch
+from chronograph.replaying.steps import Delivery, Step
 from chronograph.wire import patches
 from chronograph.wire.control import Settings
 from chronograph.wire.formats import Formats
@@ -96,11 +96,6 @@ class Rig:
     def version_of(self, address: str) -> int:
         cell = self.shard_of(address).store.cells.get(address)
         return cell.version if cell else 0
-
-    def enter(self, stretch: Stretch) -> None:
-        """Take on the circumstances of a recorded turn."""
-        if stretch.settings is not None:
-            self.configure(stretch.settings)
 
     def configure(self, settings: Settings) -> None:
         if settings != self.settings:

@@ -11,6 +11,7 @@ from contextlib import closing
 
 from chronograph.history.cache import Cache
 from chronograph.history.cut import Mark, Position, origins, padded, require_kept
+from chronograph.history.in_flight import Search
 from chronograph.log import horizon
 from chronograph.log.reading import read, scan
 from chronograph.log.stored import StoredGraph
@@ -18,7 +19,6 @@ from chronograph.model.errors import LogDamaged
 from chronograph.model.limits import MIB
 from chronograph.replaying.steps import Step, Stretch, read_steps
 from chronograph.wire.control import Settings
-from chronograph.wire.messages import CONTROL, PackedParcel
 from chronograph.wire.records import Record
 from chronograph.wire.stamps import round_of
 from chronograph.wire.steps import BlockStream, Ledger, StepBlock
@@ -105,24 +105,14 @@ def _chunk(graph: StoredGraph, shard: int, start: int, end: int) -> list[Record]
 def unhandled(graph: StoredGraph, cut: Sequence[Mark]) -> Iterator[Step]:
     """All that is in flight at a whole-batch cut, forwarded commands too."""
     for target, mark in enumerate(cut):
-        handled = padded(mark.handled, len(cut))
-        wanted = {source: count for source, count in enumerate(handled) if count < cut[source].sent_to(target)}
-        if not wanted:
+        search, place = Search(cut, [target]), (graph.topics.messages, target)
+        if not search.wanted:
             continue
-        place = graph.topics.messages, target
-        for record in read(graph.log, {place: (mark.messages, graph.log.bounds([place])[place].end)}):
-            packed = PackedParcel(record.value())
-            if packed.first <= (number := wanted.get(packed.source, -1)) < packed.end:
-                parcel, sent = packed.unpack(), cut[packed.source].sent_to(target)
-                rows = parcel.rows[number - parcel.first : sent - parcel.first] if parcel.stamp != CONTROL else []
-                yield from (Step(row, parcel.source, parcel.stamp) for row in rows)
-                wanted[parcel.source] = parcel.end
-                if parcel.end >= sent:
-                    del wanted[parcel.source]
-                if not wanted:
-                    break
-        if wanted:
+        records = read(graph.log, {place: (mark.messages, graph.log.bounds([place])[place].end)})
+        for parcel, rows in search.through(records):
+            yield from (Step(row, parcel.source, parcel.stamp) for row in rows)
+        if search.wanted:
             raise LogDamaged(
-                f"{place[0]} partition {target} lacks messages in flight from shard {min(wanted)}; "
+                f"{place[0]} partition {target} lacks messages in flight from shard {min(search.wanted)[0]}; "
                 "restore the topic from a backup"
             )
