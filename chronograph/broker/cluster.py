@@ -1,6 +1,7 @@
 """The life cycle of a local cluster."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
@@ -16,7 +17,24 @@ _READY_SECONDS = 120.0
 _STOP_SECONDS = 10.0
 
 
-class LocalKafka:
+class Server(ABC):
+    """It runs for the length of a `with` block."""
+
+    @abstractmethod
+    def start(self) -> None: ...
+
+    @abstractmethod
+    def stop(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+
+class LocalKafka(Server):
     """Apache Kafka on loopback, with its data in `directory`. It ends when this process does, at the latest.
 
         with LocalKafka(Path("kafka-data")) as kafka:
@@ -56,13 +74,6 @@ class LocalKafka:
     @property
     def url(self) -> str:
         return f"kafka://{self.servers}"
-
-    def __enter__(self) -> Self:
-        self.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.stop()
 
     def start(self) -> None:
         """Start every node, and return once transactions and consumer groups work."""

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self
 
 import httpx
 
 from chronograph.broker import plugins
+from chronograph.broker.cluster import Server
 from chronograph.broker.java import java_command
 from chronograph.broker.node import cause
 from chronograph.broker.ports import HOST, free_ports, require_free
@@ -34,7 +34,7 @@ _READY_SECONDS = 180.0
 _STOP_SECONDS = 10.0
 
 
-class LocalConnect:
+class LocalConnect(Server):
     """Kafka Connect with the file connectors and Debezium for PostgreSQL. It cannot outlive this process.
 
         with LocalConnect(kafka.servers, Path("connect.log")) as connect:
@@ -66,13 +66,6 @@ class LocalConnect:
     @property
     def url(self) -> str:
         return f"http://{HOST if self._bind == _EVERY_INTERFACE else self._bind}:{self.port}"
-
-    def __enter__(self) -> Self:
-        self.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.stop()
 
     def start(self) -> None:
         """Return once the worker has joined its group and takes requests."""
