@@ -1,6 +1,6 @@
 """One vertex's history: its steps, and folds over them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -136,6 +136,14 @@ class History(Sequence[Step], Tabular):
         """Call `f(command, acc)` for each step that succeeded, with its message as plain JSON."""
         steps = zip(self._rows["error"].to_pylist(), self._rows["command"].to_pylist(), strict=True)
         return fold_messages(steps, f, initial)
+
+    def document(self, index: int) -> Mapping[str, Any] | None:
+        """The state after a step, as `fold_events` gives it. At -1, the state before the first."""
+        return self._timeline.document(self._first + index, views=True)
+
+    def micros(self, column: str) -> pa.ChunkedArray:
+        """Each step's `recorded_at` or `time` in microseconds, with no object made for a step."""
+        return self._rows[column].cast(pa.int64())
 
     @cached_property
     def _timeline(self) -> Timeline:

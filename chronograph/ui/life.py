@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from chronograph.history.display import as_json, clipped
@@ -31,9 +30,7 @@ class Life:
 
     def __init__(self, history: History) -> None:
         self._history = history
-        # The public calls copy a vertex's tables for each state, and make an object of each step for its time.
-        self._timeline = history._timeline
-        self._times = {clock: to_numpy(history._rows[name].cast(pa.int64())) for clock, name in COLUMNS.items()}
+        self._times = {clock: to_numpy(history.micros(name)) for clock, name in COLUMNS.items()}
         self._orders = {clock: np.argsort(times, kind="stable") for clock, times in self._times.items()}
         self.series = lru_cache(4)(self._series)
 
@@ -42,7 +39,7 @@ class Life:
         order = self._orders[clock]
         taken = order if time is None else order[: np.count_nonzero(self._times[clock] <= time)]
         last = len(order) - 1 if time is None else int(taken[-1]) if len(taken) else -1
-        state = self._state(last)
+        state = self._history.document(last)
         return {
             "version": self._history.pruned + last + 1,
             "state": None if state is None else [_field(path, value) for path, value in fields.flatten(state)],
@@ -52,12 +49,8 @@ class Life:
             "pruned": self._history.pruned,
         }
 
-    def _state(self, index: int) -> Mapping[str, Any] | None:
-        """The index -1 stands for the time before the first step: after pruning, for the horizon."""
-        return self._timeline.document(self._history._first + index, views=True)
-
     def _step(self, index: int) -> dict[str, Any]:
-        step, before = self._history[index], self._state(index - 1)
+        step, before = self._history[index], self._history.document(index - 1)
         changes = [_change(operation, before) for operation in step.patch[:_CHANGES_MAX]]
         return _described(step) | {"changes": changes, "more_changes": len(step.patch) - len(changes)}
 
@@ -66,7 +59,9 @@ class Life:
         count, path = len(self._history), fields.to_path(field)
         stride = max(1, -(-count // _READ_MAX))
         read = np.arange(count)[::-stride][::-1]
-        values = np.array([fields.number(pick(self._state(index), path)) for index in read.tolist()], np.float64)
+        values = np.array(
+            [fields.number(pick(self._history.document(index), path)) for index in read.tolist()], np.float64
+        )
         times = self._times[clock][read]
         order = np.argsort(times, kind="stable")
         kept = order[_outline(values[order])]
