@@ -17,6 +17,7 @@ from chronograph.wire.stamps import NEVER
 from tests.simulation.checks import Violation
 from tests.simulation.cluster import Cluster
 from tests.simulation.log import SimulatedLog
+from tests.simulation.ousting import OustingWorld
 from tests.simulation.outside import ORDERS, StandIn
 from tests.simulation.world import World, simulate
 
@@ -45,20 +46,6 @@ def test_a_seed_replays_exactly():
         return [(step.vertex, step.version, step.clock, step.commit) for step in world.recorded.everything()]
 
     assert transcript() == transcript()
-
-
-def let_ousted_owners_commit(patch):
-    """With many freezes and no other faults, since it takes a frozen owner to show."""
-    patch.setattr(
-        World, "chance", lambda world, fault, weight=1: fault == "freeze" and world.danger and world.rng.random() < 0.1
-    )
-    patch.setattr(
-        Cluster,
-        "admits",
-        lambda cluster, member, generation, admits=Cluster.admits: (
-            admits(cluster, member, generation) or any(each.state == "open" for each in cluster.transactions)
-        ),
-    )
 
 
 def restore_only_what_is_visible(patch):
@@ -110,10 +97,10 @@ def forget_the_cursor(patch):
     patch.setattr(StandIn, "__init__", start)
 
 
-def complaint(seed):
+def complaint(seed, world=World):
     """A sabotage may trip other checks first, on some seeds."""
     try:
-        World(seed).run()
+        world(seed).run()
     except (Violation, LogDamaged) as error:
         return str(error)
     return ""
@@ -122,7 +109,6 @@ def complaint(seed):
 @pytest.mark.parametrize(
     ("sabotage", "words"),
     [
-        (let_ousted_owners_commit, "block|lacks messages"),
         (restore_only_what_is_visible, "block|lacks messages"),
         (forget_which_messages_are_handled, "out of order|has handled"),
         (ignore_messages_on_their_way, "settle returned early"),
@@ -135,3 +121,13 @@ def complaint(seed):
 def test_the_checks_can_fail(monkeypatch, sabotage, words):
     sabotage(monkeypatch)
     assert any(re.search(words, complaint(seed)) for seed in range(300))
+
+
+def test_only_its_generation_keeps_an_ousted_owner_from_committing(monkeypatch):
+    def admits(cluster, member, generation, admits=Cluster.admits):
+        return admits(cluster, member, generation) or any(each.state == "open" for each in cluster.transactions)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Cluster, "admits", admits)
+        seed = next(seed for seed in range(10) if re.search("block|lacks messages", complaint(seed, OustingWorld)))
+    assert OustingWorld(seed).run()["zombie"]

@@ -106,13 +106,15 @@ class Worker(Executor):
 
 class World:
     actions = 200
+    shards = 1, 5
+    """The least and the most that the graph starts with."""
 
     def __init__(self, seed, sql=False, definition=graph):
         self.definition = definition
         self.rng = rng = random.Random(seed)
         self.cluster = Cluster(rng)
         self.log = SimulatedLog(self.cluster, definition.name)
-        self.graph = StoredGraph(self.log, definition.name, rng.randint(1, 5))
+        self.graph = StoredGraph(self.log, definition.name, rng.randint(*self.shards))
         self.topics = self.graph.topics
         self.archive = Archive(self.graph, None) if sql else None
         self.recorded = checks.Recorded(self.cluster, self.topics)
@@ -134,11 +136,14 @@ class World:
                     stack.enter_context(patch(f"chronograph.{name}", value))
             if self.archive:
                 stack.enter_context(closing(self.archive))
-            for _ in range(self.actions):
-                self.act()
+            self.unfold()
             self.converge()
             self.check()
         return self.faults
+
+    def unfold(self):
+        for _ in range(self.actions):
+            self.act()
 
     @property
     def routes(self):
