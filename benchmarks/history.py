@@ -9,7 +9,6 @@ import argparse
 import os
 import random
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -24,8 +23,8 @@ from rich.table import Table
 
 import chronograph as cg
 from benchmarks.figures import spread
+from benchmarks.processes import workers
 from chronograph.broker import LocalKafka
-from chronograph.broker.process import Tethered
 
 graph = cg.Graph("history")
 
@@ -57,20 +56,13 @@ def account(v: cg.Vertex[Account], msg: Pass) -> None:
         v.send(following, Pass(msg.hops - 1, msg.accounts))
 
 
-def write_history(url: str, folder: Path, events: int) -> None:
+def write_history(url: str, events: int) -> None:
     accounts, commands = events // _STEPS_A_VERTEX, events // _HOPS
-    worker = Tethered(
-        [sys.executable, "-m", "chronograph", "worker", "benchmarks.history", "--url", url], folder / "log"
-    )
-    try:
-        with graph.connect(url, timeout=120) as g:
-            for first in track(range(0, commands, 10_000), "Writing the history", transient=True):
-                for number in range(first, min(commands, first + 10_000)):
-                    g.send(f"account/{number % accounts}", Pass(_HOPS, accounts), _START + timedelta(seconds=number))
-                g.settle()
-    finally:
-        worker.terminate()
-        worker.end(10)
+    with graph.connect(url, timeout=120) as g, workers(g, "benchmarks.history", 1):
+        for first in track(range(0, commands, 10_000), "Writing the history", transient=True):
+            for number in range(first, min(commands, first + 10_000)):
+                g.send(f"account/{number % accounts}", Pass(_HOPS, accounts), _START + timedelta(seconds=number))
+            g.settle()
 
 
 @contextmanager
@@ -153,7 +145,7 @@ def main() -> None:
     table = Table("Measure", "Figure", "Target", "Met", box=box.MARKDOWN, title=f"{events:,} events", caption=caption)
     with tempfile.TemporaryDirectory() as scratch, LocalKafka(Path(scratch) / "kafka") as kafka:
         folder = Path(scratch)
-        write_history(kafka.url, folder, events)
+        write_history(kafka.url, events)
         with Console(stderr=True).status("Reading the history"):
             rebuild(kafka.url, folder, events, table)
             with reader(kafka.url, folder / "cache0") as g:
