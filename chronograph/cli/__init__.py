@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -23,24 +24,41 @@ from chronograph.cli import (
 )
 from chronograph.model.errors import ChronographError
 
-app = typer.Typer(
-    help="Live graphs that remember everything. GRAPH is a Python file, a module or, "
-    "where no code is needed, the graph's name.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-for _command in (demo.demo, serve.kafka, write.send, write.ask, query.get, query.sql, query.history):
-    app.command()(_command)
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"chronograph {version('chronograph')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _chronograph(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Live graphs that remember everything. Start with `chronograph demo`.
+
+    Most commands take a GRAPH: its Python file or module or, where no code is needed, its name. --url says where it
+    is kept.
+    """
+
+
+# `--help` lists them in this order.
+app.command()(demo.demo)
+app.command()(serve.kafka)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(serve.worker)
-for _module in (load, past, branch, watch):
-    app.add_typer(_module.app)
-for _operation in (operate.status, operate.dead_letters, operate.topics, prune.prune, explain.explain, ui.ui):
-    app.command()(_operation)
-app.add_typer(connect.app, name="connect")
+for _command in (
+    *(write.send, write.ask, load.load),
+    *(query.get, query.sql, query.history, past.trace, watch.watch, ui.ui),
+    *(past.snapshot, past.diff, past.export, branch.branch, branch.replay, prune.prune),
+    *(operate.status, operate.dead_letters, operate.topics, explain.explain),
+):
+    app.command()(_command)
 app.add_typer(control.app, name="control")
+app.add_typer(connect.app, name="connect")
 
 
 def main() -> None:

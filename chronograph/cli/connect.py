@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from chronograph.cli import output
-from chronograph.cli.options import Json, Timeout
+from chronograph.cli.options import Json, Timeout, check_host
 from chronograph.cli.serve import stop_on_sigterm
 from chronograph.gateway.connectors import Connector, read_connectors
 from chronograph.gateway.masking import secrets_of
@@ -26,22 +26,26 @@ _LOCAL = "http://127.0.0.1:8083"
 _TIMEOUT = 60.0
 
 Where = Annotated[str, typer.Option("--connect", envvar="CHRONOGRAPH_CONNECT", metavar="URL", help="Connect's URL.")]
-Files = Annotated[list[Path], typer.Argument(help="Connector files, like those in connectors/.")]
-Names = Annotated[list[str], typer.Argument(help="The connectors' names.")]
+Files = Annotated[list[Path], typer.Argument(metavar="FILE", help="Connector files, like those in connectors/.")]
+Names = Annotated[list[str], typer.Argument(metavar="NAME", help="The connectors' names.")]
 Values = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Fill in the blank {{NAME}}.")]
 Config = Annotated[list[str] | None, typer.Option(metavar="SETTING=VALUE", help="Add or override a setting.")]
 
 
 @app.command()
 def worker(
-    url: Annotated[str | None, typer.Option(help="kafka://host:port. By default $CHRONOGRAPH_URL.")] = None,
+    url: Annotated[
+        str | None, typer.Option("--url", metavar="URL", help="kafka://host:port. By default $CHRONOGRAPH_URL.")
+    ] = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port of its REST interface.")] = 8083,
-    bind: Annotated[str, typer.Option(help="The address to listen on. It asks for no password.")] = "127.0.0.1",
+    bind: Annotated[
+        str, typer.Option(callback=check_host, help="The address to listen on. It asks for no password.")
+    ] = "127.0.0.1",
     log: Annotated[Path, typer.Option(help="The file that its log is appended to.")] = Path("connect.log"),
     plugin: Annotated[list[str] | None, typer.Option(help="A further plugin, as group:artifact:version.")] = None,
     config: Config = None,
 ) -> None:
-    """Run a real Kafka Connect worker on this machine, in the foreground."""
+    """Run a local Kafka Connect worker, until Ctrl-C. It needs the extra [broker]."""
     from chronograph.broker.connect import LocalConnect
 
     url = url or os.environ.get("CHRONOGRAPH_URL", "")
@@ -79,7 +83,7 @@ def apply(
     timeout: Timeout = _TIMEOUT,
     json: Json = False,
 ) -> None:
-    """Validate connector files, create the connectors, and wait until they run."""
+    """Create connectors from files, and wait until they run. It validates them all first."""
     connectors = read_connectors(files, _pairs(values, "--set"), _pairs(config, "--config"))
     with _open(where, timeout) as cluster:
         _require_valid(cluster, connectors)
@@ -114,19 +118,21 @@ def list_connectors(where: Where = _LOCAL, timeout: Timeout = _TIMEOUT, json: Js
 
 @app.command()
 def check(
-    names: Annotated[list[str] | None, typer.Argument(help="The connectors' names. By default all.")] = None,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="NAME", help="The connectors' names. By default all.")
+    ] = None,
     where: Where = _LOCAL,
     timeout: Timeout = _TIMEOUT,
     json: Json = False,
 ) -> None:
-    """Show each task's state, and fail with the cause unless all run."""
+    """Show each task's state. Unless all run, it fails with the cause."""
     with _open(where, timeout) as cluster:
         _report([cluster.status(name) for name in names] if names else cluster.statuses(), json)
 
 
 @app.command()
 def restart(names: Names, where: Where = _LOCAL, timeout: Timeout = _TIMEOUT, json: Json = False) -> None:
-    """Start connectors again from their positions, and wait until they run."""
+    """Start connectors again, and wait until they run. They go on from their positions."""
     with _open(where, timeout) as cluster:
         for name in names:
             cluster.restart(name)

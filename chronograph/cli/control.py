@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import typer
+from typer.core import TyperGroup
 
 from chronograph.cli import output
-from chronograph.cli.options import Address, GraphArgument, Json, Timeout, Url, parse_message
+from chronograph.cli.options import Address, AlwaysJson, GraphArgument, Json, Timeout, Url, parse_message
 from chronograph.cli.target import open_graph
 from chronograph.log.urls import TIMEOUT
 from chronograph.model import operations, values
@@ -21,7 +22,16 @@ from chronograph.model.limits import PARTITIONS_MAX
 if TYPE_CHECKING:
     from chronograph.client.connection import Connection
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+
+class _GraphFirst(TyperGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        first, second = ctx.params["graph"], args[0]
+        if first in self.commands and second not in self.commands and not second.startswith("-"):
+            raise InvalidValue(f"the graph comes before the action: chronograph control {second} {first}")
+        return super().resolve_command(ctx, args)
+
+
+app = typer.Typer(cls=_GraphFirst, no_args_is_help=True, rich_markup_mode=None)
 
 Reason = Annotated[str, typer.Option(help="Why, for the control log.")]
 _NOTICE_SECONDS = 3.0
@@ -29,13 +39,13 @@ _NOTICE_SECONDS = 3.0
 
 @app.callback()
 def control(context: typer.Context, graph: GraphArgument) -> None:
-    """Pause, change or grow a running graph."""
+    """Pause, change or grow a running graph. The graph comes first, as in `chronograph control bank pause`."""
     context.obj = graph
 
 
 @app.command()
 def pause(context: typer.Context, reason: Reason = "", url: Url = None, timeout: Timeout = TIMEOUT) -> None:
-    """Finish the commands so far, then run nothing until `resume`."""
+    """Finish the commands so far, then wait for `resume`."""
     _run(context, lambda _: operations.Pause(), reason, url, timeout)
     output.note("Paused. New commands are kept until `resume`.")
 
@@ -50,8 +60,8 @@ def resume(context: typer.Context, reason: Reason = "", url: Url = None, timeout
 @app.command("set", context_settings={"ignore_unknown_options": True})  # A negative number is no option.
 def set_parameter(
     context: typer.Context,
-    name: Annotated[str, typer.Argument(help="Behaviours read it as v.params[NAME].")],
-    value: Annotated[str, typer.Argument(help="As JSON.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Behaviours read it as v.params[NAME].")],
+    value: Annotated[str, typer.Argument(metavar="VALUE", help="As JSON.")],
     reason: Reason = "",
     url: Url = None,
     timeout: Timeout = TIMEOUT,
@@ -72,13 +82,13 @@ def checkpoint(context: typer.Context, reason: Reason = "", url: Url = None, tim
 @app.command()
 def switch(
     context: typer.Context,
-    kind: Annotated[str, typer.Argument(help="The behaviour's name.")],
-    version: Annotated[int, typer.Argument(min=1, help="The workers' code must have it.")],
+    kind: Annotated[str, typer.Argument(metavar="KIND", help="The behaviour's name.")],
+    version: Annotated[int, typer.Argument(metavar="VERSION", min=1, help="The workers' code must have it.")],
     reason: Reason = "",
     url: Url = None,
     timeout: Timeout = TIMEOUT,
 ) -> None:
-    """Run another version of a behaviour, from one cut on."""
+    """Run another version of a behaviour, on all shards at once."""
     _run(context, lambda _: operations.Switch(kind, version), reason, url, timeout)
     output.note(output.printable(f"{kind} runs version {version}."))
 
@@ -87,7 +97,7 @@ def switch(
 def move(
     context: typer.Context,
     address: Address,
-    shard: Annotated[int, typer.Argument(min=0, help="Its new shard, from 0.")],
+    shard: Annotated[int, typer.Argument(metavar="SHARD", min=0, help="Its new shard, from 0.")],
     reason: Reason = "",
     url: Url = None,
     timeout: Timeout = TIMEOUT,
@@ -101,7 +111,9 @@ def move(
 @app.command()
 def rescale(
     context: typer.Context,
-    partitions: Annotated[int, typer.Argument(min=1, max=PARTITIONS_MAX, help="It can never be lowered again.")],
+    partitions: Annotated[
+        int, typer.Argument(metavar="PARTITIONS", min=1, max=PARTITIONS_MAX, help="It can never be lowered again.")
+    ],
     reason: Reason = "",
     url: Url = None,
     timeout: Timeout = TIMEOUT,
@@ -114,14 +126,17 @@ def rescale(
 @app.command()
 def run(
     context: typer.Context,
-    operation: Annotated[str, typer.Argument(help="A class with @graph.operation. GRAPH must be its file or module.")],
-    arguments: Annotated[str, typer.Argument(help="Its fields, as a JSON object.")] = "{}",
+    operation: Annotated[
+        str,
+        typer.Argument(metavar="OPERATION", help="A class with @graph.operation. GRAPH must be its file or module."),
+    ],
+    arguments: Annotated[str, typer.Argument(metavar="ARGUMENTS", help="Its fields, as a JSON object.")] = "{}",
     reason: Reason = "",
     url: Url = None,
     timeout: Timeout = TIMEOUT,
-    json: Json = False,
+    json: AlwaysJson = False,
 ) -> None:
-    """Run an operation of your own, and print its result as JSON."""
+    """Run an operation of your own, and print its result."""
     fields = values.encode(parse_message(arguments, "the object of arguments", '{"limit": 5}'))
 
     def make(g: "Connection") -> Operation:
@@ -146,7 +161,7 @@ def log(
     timeout: Timeout = TIMEOUT,
     json: Json = False,
 ) -> None:
-    """List the operations with their outcomes, and the controllers' decisions."""
+    """List past operations, and controllers' decisions."""
     with open_graph(context.obj, url, timeout) as g:
         entries = g.control_log()[-(last or 0) :]
     columns = ["number", "at", "name", "details", "status", "reason"]

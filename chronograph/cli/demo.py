@@ -27,9 +27,11 @@ _ROUTES = "select source, target, count as shipments from edges order by count d
 
 
 def demo(
-    url: Annotated[str, typer.Option(help="kafka://host:port, or a file in which to keep the graph.")] = MEMORY,
+    url: Annotated[
+        str, typer.Option("--url", metavar="URL", help="kafka://host:port, or a file in which to keep the graph.")
+    ] = MEMORY,
 ) -> None:
-    """Build a small live graph, and query its present and its past."""
+    """Build a small graph, and query its present and its past."""
     rng = random.Random(1)
     with graph.connect(url) as g, _worker(g):
         print(f"Six depots, each a vertex with its own behaviour, get 500 crates each (log: {g.url}).")

@@ -9,6 +9,7 @@ import typer
 from chronograph.cli import output
 from chronograph.cli.options import GraphArgument, Json, Timeout, Url, parse_message
 from chronograph.cli.target import open_graph
+from chronograph.history.display import as_text
 from chronograph.log.urls import TIMEOUT
 from chronograph.model.errors import InvalidValue, NotFound, UnsafeTopics
 
@@ -23,7 +24,7 @@ def status(
     timeout: Timeout = TIMEOUT,
     json: Json = False,
 ) -> None:
-    """Show each shard's owner, lag and rate, and whether the graph is paused."""
+    """Show each shard's owner, lag and rate. It also says whether the graph is paused."""
     with open_graph(graph, url, timeout) as g:
         shards = g.status(seconds)
         columns = ["shard", "owner", "lag", "in_flight", "steps", "steps_per_second"]
@@ -41,7 +42,9 @@ def status(
 
 def dead_letters(
     graph: GraphArgument,
-    ids: Annotated[list[int] | None, typer.Argument(help="Show these in full, or act on them. By default all.")] = None,
+    ids: Annotated[
+        list[int] | None, typer.Argument(metavar="ID", help="Show these in full, or act on them. By default all.")
+    ] = None,
     resend: Annotated[bool, typer.Option("--resend", help="Send them again, each once.")] = False,
     discard: Annotated[bool, typer.Option("--discard", help="Close them without sending them.")] = False,
     to: Annotated[str | None, typer.Option(help="With --resend and ids: another target.")] = None,
@@ -51,7 +54,7 @@ def dead_letters(
     timeout: Timeout = TIMEOUT,
     json: Json = False,
 ) -> None:
-    """List failed steps and unreadable records, or send them again."""
+    """List, resend or discard failed steps and bad records."""
     if resend and discard:
         raise InvalidValue("pass --resend or --discard, not both")
     if (to or message) and not (resend and ids):
@@ -87,8 +90,10 @@ def _show_letters(letters: list["DeadLetter"], in_full: bool, closed: bool, json
         output.show(columns, rows, json)
         return
     for row in rows:
-        output.show(["field", "value"], [(name, str(value)) for name, value in zip(columns, row[:-1], strict=False)])
-        print("\n".join(map(output.printable, row[-1].splitlines())), end="\n\n")
+        *fields, message, traceback = row
+        # As JSON, the message can be corrected and given to --message.
+        output.show(["field", "value"], zip(columns, [*map(as_text, fields), output.as_json(message)], strict=False))
+        print("\n".join(map(output.printable, traceback.splitlines())), end="\n\n")
 
 
 def _message(letter: "DeadLetter") -> Any:
@@ -104,7 +109,7 @@ def topics(
     timeout: Timeout = TIMEOUT,
     json: Json = False,
 ) -> None:
-    """List the graph's topics, and fail if any would lose history."""
+    """List the topics, and fail if any would lose history."""
     from chronograph.log.safety import problems
 
     with open_graph(graph, url, timeout) as g:

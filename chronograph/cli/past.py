@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from chronograph.cli import output
-from chronograph.cli.options import Address, GraphArgument, Json, Timeout, Url
-from chronograph.cli.query import At, snapshot_at
+from chronograph.cli.options import SNAPSHOT, Address, At, GraphArgument, Json, Timeout, Url
+from chronograph.cli.query import snapshot_at
 from chronograph.cli.target import open_graph
 from chronograph.history.trace import STEPS_MAX
 from chronograph.log.urls import TIMEOUT
@@ -17,13 +17,12 @@ from chronograph.model.errors import InvalidValue
 if TYPE_CHECKING:
     from chronograph.client.view import View
 
-app = typer.Typer()
 
-
-@app.command()
 def snapshot(
     graph: GraphArgument,
-    name: Annotated[str | None, typer.Argument(help="Save a snapshot under this name. Without it, list them.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="Save a snapshot under this name. Without it, list them.")
+    ] = None,
     delete: Annotated[bool, typer.Option("--delete", help="Delete the name instead. The history stays.")] = False,
     at: At = None,
     url: Url = None,
@@ -46,34 +45,34 @@ def snapshot(
         output.show(saved.columns, (one for one in saved if name in (None, one.name)), json)
 
 
-@app.command()
 def diff(
     graph: GraphArgument,
-    first: Annotated[str, typer.Argument(help="A saved snapshot's name, or a moment of recording in ISO 8601.")],
-    second: Annotated[str | None, typer.Argument(help="Another. By default, now.")] = None,
+    first: Annotated[str, typer.Argument(metavar="FIRST", help=SNAPSHOT)],
+    second: Annotated[str | None, typer.Argument(metavar="SECOND", help="Another. By default now.")] = None,
     url: Url = None,
     timeout: Timeout = TIMEOUT,
     json: Json = False,
 ) -> None:
-    """Print what changed from the earlier of two snapshots to the later."""
+    """Print what changed between two snapshots."""
     with open_graph(graph, url, timeout) as g:
         changes = snapshot_at(g, first).diff(snapshot_at(g, second))
         output.note(repr(changes)[1:-1])
         output.show(changes.columns, changes.rows(), json)
 
 
-@app.command()
 def trace(
     graph: GraphArgument,
     address: Address,
-    version: Annotated[int | None, typer.Argument(help="The step's version. By default, the latest.")] = None,
+    version: Annotated[
+        int | None, typer.Argument(metavar="VERSION", help="The step's version. By default the latest.")
+    ] = None,
     limit: Annotated[int, typer.Option(min=0, help="At most so many causes, and so many effects.")] = STEPS_MAX,
     at: At = None,
     url: Url = None,
     timeout: Timeout = TIMEOUT,
     json: Json = False,
 ) -> None:
-    """Print what led to one step, and the tree of what it led to."""
+    """Print one step's causes, and the tree of its effects."""
     with open_graph(graph, url, timeout) as g:
         found = snapshot_at(g, at).trace(address, version, limit=limit)
         if json:
@@ -90,22 +89,27 @@ class Format(StrEnum):
     graphml = "graphml"
 
 
-@app.command()
 def export(
     graph: GraphArgument,
-    path: Annotated[Path, typer.Argument(help="A folder for Parquet or CSV; a file for GraphML.")],
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A folder for Parquet or CSV; a file for GraphML.")],
     format: Annotated[Format | None, typer.Option(help="By default the path's suffix, or else parquet.")] = None,
     at: At = None,
-    as_of: Annotated[str | None, typer.Option(help="Only the edges alive at this event time, and their ends.")] = None,
-    start: Annotated[str | None, typer.Option(help="Only the edges linked from this event time on.")] = None,
-    end: Annotated[str | None, typer.Option(help="Only the edges linked before this event time.")] = None,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only the edges alive at this event time, and their ends.")
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only the edges linked from this event time on.")
+    ] = None,
+    end: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only the edges linked before this event time.")
+    ] = None,
     kind: Annotated[list[str] | None, typer.Option(help="Only vertices of this kind. May be repeated.")] = None,
     label: Annotated[list[str] | None, typer.Option(help="Only edges with this label. May be repeated.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")] = False,
     url: Url = None,
     timeout: Timeout = TIMEOUT,
 ) -> None:
-    """Write a snapshot's vertices and edges as Parquet, CSV or GraphML."""
+    """Write the vertices and edges as Parquet, CSV or GraphML."""
     format = format or Format.__members__.get(path.suffix[1:].lower(), Format.parquet)
     with open_graph(graph, url, timeout) as g:
         view: View = snapshot_at(g, at)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from chronograph.cli import output
-from chronograph.cli.options import GraphArgument, Json, Timeout, Url
+from chronograph.cli.options import SNAPSHOT, GraphArgument, Json, Timeout, Url
 from chronograph.cli.target import open_graph
 from chronograph.history.display import counted, listed
 from chronograph.log.urls import TIMEOUT
@@ -17,7 +17,7 @@ _FIELDS = ("horizon", "steps", "size", "commands", "messages")
 
 def prune(
     graph: GraphArgument,
-    before: Annotated[str, typer.Option(help="A saved snapshot's name, or a moment of recording in ISO 8601.")],
+    before: Annotated[str, typer.Option(metavar="SNAPSHOT", help=SNAPSHOT)],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")] = False,
     periodic: Annotated[bool, typer.Option("--periodic", help="Also delete older periodic snapshots.")] = False,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from chronograph.cli import output
-from chronograph.cli.options import Address, GraphArgument, Json, Timeout, Url
+from chronograph.cli.options import Address, At, GraphArgument, Json, Timeout, Url
 from chronograph.cli.target import open_graph
 from chronograph.log.urls import TIMEOUT
 from chronograph.model.errors import InvalidValue, NotFound
@@ -14,8 +14,6 @@ from chronograph.model.times import to_micros
 if TYPE_CHECKING:
     from chronograph.client.connection import Connection
     from chronograph.client.snapshot import Snapshot
-
-At = Annotated[str | None, typer.Option(help="A saved snapshot's name, or a past moment of recording in ISO 8601.")]
 
 
 def snapshot_at(g: "Connection", at: str | None) -> "Snapshot":
@@ -34,7 +32,7 @@ def snapshot_at(g: "Connection", at: str | None) -> "Snapshot":
 
 def get(
     graph: GraphArgument,
-    addresses: Annotated[list[str], typer.Argument(help="Vertices, as kind/key.")],
+    addresses: Annotated[list[str], typer.Argument(metavar="ADDRESS", help="Vertices, as kind/key.")],
     at: At = None,
     url: Url = None,
     timeout: Timeout = TIMEOUT,
@@ -48,13 +46,15 @@ def get(
 
 def sql(
     graph: GraphArgument,
-    query: Annotated[str, typer.Argument(help="DuckDB SQL over vertices, edges, events, and a view for each kind.")],
+    query: Annotated[
+        str, typer.Argument(metavar="QUERY", help="DuckDB SQL over vertices, edges, events, and a view for each kind.")
+    ],
     at: At = None,
     url: Url = None,
     timeout: Timeout = TIMEOUT,
     json: Json = False,
 ) -> None:
-    """Query a snapshot."""
+    """Run SQL on the graph, now or at a past moment."""
     import duckdb
 
     with open_graph(graph, url, timeout) as g:
@@ -79,6 +79,7 @@ def history(
     with open_graph(graph, url, timeout) as g:
         steps = g.history(address) if at is None else snapshot_at(g, at).history(address)
         if not steps:
-            output.note(f"{output.printable(address)} has taken no step.")
+            since = f" since the horizon; {steps.pruned:,} came before it" if steps.pruned else ""
+            output.note(f"{output.printable(address)} has taken no step{since}.")
         fields = [*steps.columns, "origin", "state"] if json else steps.columns
         output.show_fields(fields, steps[-last:] if last else steps, json)

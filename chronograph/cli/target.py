@@ -52,13 +52,18 @@ def import_file(path: Path) -> ModuleType:
 
 
 def import_module(name: str) -> ModuleType:
+    if not name.isidentifier() and os.path.isfile(name):
+        raise NotFound(f"{name} is no Python file; if it holds a graph, pass that graph's name, and --url {name}")
+    missing = NotFound(f"there is no module {name}; pass the graph's Python file or module")
+    if not name.partition(".")[0]:  # Python would take it for a relative import.
+        raise missing
     _look_here()
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         if error.name is None or not f"{name}.".startswith(f"{error.name}."):
             raise
-        raise NotFound(f"there is no module {name}; pass the graph's Python file or module") from None
+        raise missing from None
 
 
 def _look_here() -> None:

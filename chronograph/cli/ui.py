@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from chronograph.cli import output
-from chronograph.cli.options import GraphArgument, Timeout, Url
+from chronograph.cli.options import GraphArgument, Timeout, Url, check_host
 from chronograph.cli.target import name_of
 from chronograph.graph import connect
 from chronograph.log.urls import TIMEOUT
@@ -25,12 +25,14 @@ _PORTS_TRIED = 20
 
 def ui(
     graph: GraphArgument,
-    host: Annotated[str, typer.Option(help="Listen here. Beyond loopback, the page needs a token.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(callback=check_host, help="Listen here. Beyond loopback, the page needs a token.")
+    ] = "127.0.0.1",
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help=f"By default the first free one from {_PORT}; 0 for any.")
     ] = None,
     browser: Annotated[bool, typer.Option("--open/--no-open", help="Open the page in a browser.")] = True,
-    sql_memory: Annotated[int, typer.Option(min=50, metavar="MB", help="For each query of the SQL box.")] = 1000,
+    sql_memory: Annotated[int, typer.Option(min=50, metavar="MB", help="Memory for each query of the SQL box.")] = 1000,
     url: Url = None,
     timeout: Timeout = TIMEOUT,
 ) -> None:

@@ -8,7 +8,7 @@ import msgspec
 import typer
 
 from chronograph.cli import output
-from chronograph.cli.options import GraphArgument, Json, Timeout, Url
+from chronograph.cli.options import SNAPSHOT, GraphArgument, Json, Timeout, Url
 from chronograph.cli.query import snapshot_at
 from chronograph.cli.target import open_graph
 from chronograph.log.urls import TIMEOUT
@@ -16,18 +16,15 @@ from chronograph.log.urls import TIMEOUT
 if TYPE_CHECKING:
     from chronograph.client.change import Change
 
-app = typer.Typer()
 
-
-@app.command()
 def watch(
     graph: GraphArgument,
-    kind: Annotated[str | None, typer.Argument(help="Only this kind, or this address.")] = None,
-    since: Annotated[
-        str | None, typer.Option(help="Start after a saved snapshot, or a past moment of recording in ISO 8601.")
-    ] = None,
+    kind: Annotated[str | None, typer.Argument(metavar="KIND", help="Only this kind, or this address.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="SNAPSHOT", help=f"{SNAPSHOT} By default now.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="End after so many steps.")] = None,
-    idle: Annotated[float | None, typer.Option(min=0, help="End once no step has come for so many seconds.")] = None,
+    idle: Annotated[
+        float | None, typer.Option(min=0, metavar="SECONDS", help="End once no step has come for so long.")
+    ] = None,
     url: Url = None,
     timeout: Timeout = TIMEOUT,
     json: Json = False,

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 import chronograph as cg
-from chronograph.cli.watch import app
+from chronograph.cli import app
 from chronograph.client import following
 from chronograph.client.change import EdgeChange
 from tests.support.bank import Account, Deposit, Transfer, Withdraw, bank
@@ -123,7 +123,7 @@ def test_the_command(tmp_path):
         g.snapshot().save("start")
         g.send("account/a\x1b", Deposit(5))
         g.send("account/a\x1b", Withdraw(9))
-    arguments = ["watched", "account", "--url", str(tmp_path / "g"), "--since", "start"]
+    arguments = ["watch", "watched", "account", "--url", str(tmp_path / "g"), "--since", "start"]
     first, second = CliRunner().invoke(app, [*arguments, "--idle", "0"]).stdout.splitlines()
     assert first.endswith('v1  {"type":"Deposit","amount":5} -> {"balance":5}')
     assert "failed: ValueError: insufficient funds" in second
