@@ -1,4 +1,6 @@
-"""A web service in front of a graph. Serve it with any ASGI server, such as `uvicorn examples.api:app`.
+"""A web service in front of a graph.
+
+    pip install fastapi uvicorn && uvicorn examples.api:app
 
 It runs the graph itself, in the file `shop.chronograph`. With `CHRONOGRAPH_URL=kafka://...`, any number of these
 servers share the graph, and `chronograph worker examples/api.py` runs it.

@@ -1,6 +1,10 @@
 """Each epoch's distinct items, at once, and how often each came, when the epoch is complete.
 
-The example is that of the Naiad paper (Murray and others, 2013). On Kafka, create the topics `distinct` and `counts`.
+The example is that of the Naiad paper (Murray and others, 2013).
+
+    python examples/distinct_count.py
+
+runs it in memory. On Kafka, create the topics `distinct` and `counts`.
 """
 
 import chronograph as cg

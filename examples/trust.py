@@ -4,7 +4,8 @@ Each rating is a command to the rater, who links to the rated member and tells t
 
     python examples/trust.py soc-sign-bitcoinotc.csv.gz
 
-runs it in memory. For Kafka, start any number of `chronograph worker examples/trust.py --url URL`, and add that --url.
+runs it in memory, on that file from SNAP. For Kafka, start any number of
+`chronograph worker examples/trust.py --url URL`, and add that --url.
 """
 
 import argparse

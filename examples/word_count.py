@@ -1,6 +1,6 @@
 """Word count with a trigger and an accumulator. The counts follow the text as its lines are changed or removed.
 
-    python examples/word_count.py alice.txt
+    python examples/word_count.py ANY.txt
 
 runs it in memory. For Kafka, start any number of `chronograph worker examples/word_count.py --url URL`, and add that
 --url.

@@ -1,9 +1,10 @@
 """Word count on Kafka, which grows from two partitions to three under load, and loses a worker during the move.
 
-    python examples/wordcount_rescale.py alice.txt
+    python examples/wordcount_rescale.py ANY.txt
 
-It starts three workers and, without --url, a broker. It reads the text to them again and again, and then checks that
-each count is exact, that the commonest words' histories have every step, and that an older snapshot is as it was.
+It starts three workers and, without --url, a broker, which needs the extra [broker]. It reads the text to them again
+and again, and then checks that each count is exact, that the commonest words' histories have every step, and that an
+older snapshot is as it was.
 """
 
 import argparse
