@@ -12,8 +12,9 @@ from chronograph.model import values
 from chronograph.model.addresses import kind_of
 from chronograph.model.behavior import Behavior
 from chronograph.model.errors import LogDamaged
+from chronograph.wire.arrays import stable_order
 from chronograph.wire.bulk import Bulk, Numbers, pack_numbers
-from chronograph.wire.links import Links, stable_order
+from chronograph.wire.links import Links
 from chronograph.wire.steps import SMALL_STATE_BYTES
 
 if TYPE_CHECKING:
@@ -110,15 +111,14 @@ class _Edges:
         self._shelf = shelf = store.shelf = store.shelf or Shelf()
         vertex, target = bulk.numbers(bulk.vertex), bulk.numbers(bulk.target)
         self._steps = np.bincount(vertex)
-        pairs = vertex << 20 | target
-        self._order = stable_order(pairs)
-        self._starts = np.flatnonzero(np.diff(pairs[self._order], prepend=-1))
+        self._order = stable_order(vertex, target)
+        self._starts = np.flatnonzero(np.diff(edge_keys(vertex, target)[self._order], prepend=-1))
         self._lasts = self._order[np.append(self._starts[1:], bulk.count) - 1]
         self._vertex, self._target = vertex[self._lasts], target[self._lasts]
         sources = np.array([shelf.source_number(cell) if cell else -1 for cell in cells])[self._vertex]
         keys = edge_keys(sources, shelf.target_numbers(bulk.target.array)[self._target])
         shelved = np.flatnonzero(sources >= 0)
-        self._shelved = shelved[np.argsort(keys[shelved])]
+        self._shelved = shelved[stable_order(keys[shelved])]
         self._keys = keys[self._shelved]
         self._loose = np.flatnonzero(sources < 0)
 

@@ -14,8 +14,9 @@ from typing import Any, Final, TypeVar
 
 import pyarrow as pa
 
-from chronograph.history import coding, cut, threads
+from chronograph.history import coding, cut
 from chronograph.history.base import copy_base
+from chronograph.history.copying import copy
 from chronograph.history.cut import Mark, Position, padded
 from chronograph.history.extent import Extent
 from chronograph.history.files import Damaged
@@ -23,10 +24,10 @@ from chronograph.history.folder import Folder
 from chronograph.history.links import Links
 from chronograph.history.location import Location
 from chronograph.history.progress import Bar
-from chronograph.history.shard import SEGMENT_BYTES, ShardCopy
+from chronograph.history.shard import ShardCopy
 from chronograph.log.horizon import Horizon, among
 from chronograph.log.protocol import Log
-from chronograph.log.reading import read, scan
+from chronograph.log.reading import read
 from chronograph.log.stored import StoredGraph
 from chronograph.model.errors import ChronographError, LogDamaged
 from chronograph.model.limits import MIB
@@ -34,8 +35,6 @@ from chronograph.wire.records import Place
 
 T = TypeVar("T")
 
-COPYING_BYTES: Final = 192 * MIB
-"""All tails together, while copying."""
 RESTING_BYTES: Final = 8 * MIB
 """All tails together, between calls. Below this, snapshots write no file."""
 
@@ -215,8 +214,8 @@ class Cache:
         self._copy_bases()
         self._adopt()
         try:
-            self._copy(ends)
-            self._shrink(RESTING_BYTES)
+            self.require_open()
+            copy(self.graph, self._shards, ends, RESTING_BYTES)
         except (KeyboardInterrupt, MemoryError):  # These strike between any two lines, so no tail can be trusted.
             for shard in self._shards:
                 shard.restart(shard.segments)
@@ -259,33 +258,3 @@ class Cache:
         for record in read(self.log, ranges):
             digests[record.partition()] = zlib.crc32(record.value() or b"", digests[record.partition()])
         return {shard for shard, mark in marks.items() if digests.get(shard) != mark.digest}
-
-    def _copy(self, ends: Sequence[int]) -> None:
-        behind = [shard for shard in self._shards if shard.read_to < ends[shard.shard]]
-        ranges = {self._places[shard.shard]: (shard.read_to, ends[shard.shard]) for shard in behind}
-        begun = sum(start for start, _ in ranges.values())
-        for shard in behind:
-            shard.rewind()
-        total = sum(end for _, end in ranges.values()) - begun
-        with closing(Bar(f"Copying the history of {self.graph.name}", total)) as bar:
-            for records in scan(self.log, ranges):
-                for record in records:
-                    shard = self._shards[record.partition()]
-                    shard.add(record)
-                    if shard.tail_bytes > SEGMENT_BYTES:
-                        self._seal_largest()
-                self._shrink(COPYING_BYTES)
-                bar.show(sum(shard.read_to for shard in behind) - begun)
-        for shard in behind:
-            shard.reached(ends[shard.shard])
-
-    def _shrink(self, limit: int) -> None:
-        while sum(shard.tail_bytes for shard in self._shards) > limit:
-            self._seal_largest()
-
-    def _seal_largest(self) -> None:
-        """Seal the largest tail and, on the other cores, those that come close."""
-        largest = sorted(self._shards, key=lambda shard: -shard.tail_bytes)[: threads.WIDTH]
-        shards = [shard for shard in largest if 2 * shard.tail_bytes > largest[0].tail_bytes]
-        for shard, built in zip(shards, threads.each(ShardCopy.build, shards), strict=True):
-            shard.seal(built)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from chronograph.history.extent import Extent, by_version
 from chronograph.history.links import NEVER, Codes, Flags, Links, Longs
 from chronograph.history.rows import BASE
-from chronograph.wire.arrays import mask, strings, to_numpy
+from chronograph.wire.arrays import mask, stable_order, strings, to_numpy
 
 
 class _Lives(NamedTuple):
@@ -43,9 +43,7 @@ def code(extent: Extent) -> Links:
     born, mortal = _born(extent), _mortal(extent)
     ids, (source, target, lived, dying) = _coded(rows["vertex"], rows["target"], born, mortal["vertex"])
     labels, (label,) = _coded(rows["label"])
-    edge, last = _distinct(source.astype(np.int64) << 32 | target)
-    if len(labels) > 1:
-        edge, last = _distinct(edge.astype(np.int64) << 32 | label)
+    edge, last = _distinct(source, target, label)
     events = _Events(source, edge, *(to_numpy(rows[name]) for name in ("version", "time", "count")))
     lives = _Lives(dying, *(to_numpy(mortal[name]) for name in _Lives._fields[1:]))
     source, target, label = source[last], target[last], label[last]
@@ -103,12 +101,13 @@ def _coded(*columns: pa.ChunkedArray) -> tuple[pa.Array, Sequence[Codes]]:
     return texts.take(order), np.split(codes, np.cumsum([len(column) for column in columns[:-1]], dtype=np.int64))
 
 
-def _distinct(keys: Longs) -> tuple[Codes, Longs]:
-    """Each key's place among the sorted distinct ones, and the row where each of those last occurs."""
-    distinct, places = np.unique(keys, return_inverse=True)
-    last = np.zeros(len(distinct), np.int64)
-    np.maximum.at(last, places, np.arange(len(keys)))
-    return places.astype(np.int32), last
+def _distinct(*columns: Codes) -> tuple[Codes, Longs]:
+    """Each row's place among the sorted distinct rows, and where each of those last occurs."""
+    order = stable_order(*columns)
+    lasts = np.logical_or.reduce([np.diff(column[order], append=np.int32(-1)) != 0 for column in columns])
+    places = np.empty(len(order), np.int32)
+    places[order] = np.cumsum(lasts, dtype=np.int32) - lasts
+    return places, order[lasts]
 
 
 def _last_version(lives: _Lives, which: Flags, vertices: int) -> Longs:
@@ -119,11 +118,8 @@ def _last_version(lives: _Lives, which: Flags, vertices: int) -> Longs:
 
 def _by_time(events: _Events) -> tuple[Longs, Codes]:
     time, edge = events.time[events.tally > 0], events.edge[events.tally > 0]
-    order = np.argsort(time)
-    time = time[order]
-    # Ties go by edge, so that the order does not depend on how the rows are spread over files.
-    ticks = np.cumsum(np.diff(time, prepend=time[:1]) > 0)
-    return time, np.sort(ticks << 32 | edge[order]).astype(np.int32)
+    order = stable_order(time, edge)  # Ties go by edge, not by how the rows are spread over files.
+    return time[order], edge[order]
 
 
 def _next_stop(group: Codes, time: Longs, tie: NDArray[Any], stops: Flags) -> Longs:

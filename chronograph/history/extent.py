@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,7 +16,7 @@ from chronograph.history.files import HeldFile
 from chronograph.history.rows import STEPS, Rows, Summary
 from chronograph.history.segment import Segment
 from chronograph.log.horizon import Horizon
-from chronograph.wire.arrays import from_numpy, mask, strings, to_numpy
+from chronograph.wire.arrays import from_numpy, mask, stable_order, strings, to_numpy
 from chronograph.wire.records import partition_of
 
 TableName = Literal["steps", "edges"]
@@ -145,7 +144,7 @@ class Extent:
 
 def by_version(rows: pa.Table) -> pa.Table:
     """Stably, so that the edge events of one step stay in their order."""
-    return rows.take(from_numpy(np.argsort(to_numpy(rows["version"]), kind="stable")))
+    return rows.take(from_numpy(stable_order(to_numpy(rows["version"]))))
 
 
 def _in_order(tables: Sequence[pa.Table]) -> pa.Table:

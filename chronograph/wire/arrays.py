@@ -45,6 +45,23 @@ def contents(column: pa.Array) -> memoryview:
     return memoryview(data or b"")[bounds[column.offset] : bounds[column.offset + len(column)]]
 
 
+def stable_order(*keys: NDArray[np.integer]) -> NDArray[np.int64]:
+    """The rows in the order of the first key, then the next, and so on. Equal ones stay in their order.
+
+    Numpy sorts 16-bit numbers by radix, several times faster than wider ones, so the keys are cut into such digits.
+    """
+    if not len(keys[0]):
+        return np.empty(0, np.int64)
+    digits = []
+    for key in reversed(keys):
+        least = key.min()
+        above = key - least  # If this wraps around, its digits are still right.
+        bits = max(1, (int(key.max()) - int(least)).bit_length())
+        digits += [(above >> shift).astype(np.uint16) for shift in range(0, bits, 16)]
+    order: NDArray[np.int64] = np.lexsort(digits)
+    return order
+
+
 def gathered(batches: Iterable[pa.RecordBatch], limit: int) -> Iterator[pa.RecordBatch]:
     """Small batches joined, up to so many bytes."""
     held: list[pa.RecordBatch] = []

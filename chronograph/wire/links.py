@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from chronograph.model.errors import LogDamaged
+from chronograph.wire.arrays import stable_order
 from chronograph.wire.bulk import Bulk, Numbers
 
 _encode = msgspec.json.Encoder().encode
@@ -65,11 +66,6 @@ class Links(msgspec.Struct):
             "edge_time": _integers(time + bulk.numbers(self.lead)),
             "edge_props": _lines(self.props(), body),
         }
-
-
-def stable_order(keys: Numbers) -> Numbers:
-    """A stable argsort of one bulk command's keys, which may have 40 bits. A plain sort is several times faster."""
-    return np.sort(keys << 20 | np.arange(len(keys))) & (1 << 20) - 1
 
 
 def _integers(numbers: Numbers) -> bytes:

@@ -15,7 +15,7 @@ from chronograph.gateway.files.arrays import flat
 from chronograph.gateway.files.source import PIECE_BYTES, PIECE_ROWS
 from chronograph.model.errors import ChronographError
 from chronograph.model.times import MICROS_MAX, MICROS_MIN
-from chronograph.wire.arrays import contents, from_numpy, gathered, to_numpy
+from chronograph.wire.arrays import contents, from_numpy, gathered, stable_order, to_numpy
 from chronograph.wire.bulk import Numbers
 from chronograph.wire.hashing import hashes
 
@@ -84,8 +84,8 @@ class Spool:
         self.spread(table, (to_numpy(table["time"]) - start) // length)
 
     def spread(self, table: pa.Table, numbers: Numbers) -> None:
-        """Put each row into the slice of its number, which has 15 bits, in the order that they came."""
-        order = np.argsort(numbers.astype(np.int16), kind="stable")
+        """Put each row into the slice of its number, in the order that they came."""
+        order = stable_order(numbers)
         for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
             self.add(table.take(from_numpy(rows)), int(numbers[rows[0]]))
 
