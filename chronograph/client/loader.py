@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from chronograph.client.importing import importing
 from chronograph.client.load_progress import LoadProgress
 from chronograph.client.loaded import Loaded
 from chronograph.client.session import Session
@@ -31,6 +32,7 @@ from chronograph.wire.commands import BULK, OP
 
 LOADS = "load/"
 _HEADERS = [(OP, BULK.encode())]
+_NEEDED_TO_SEND = "confluent_kafka", "filelock", "chronograph.runtime.background", "fastavro"
 
 
 class Note(msgspec.Struct):
@@ -75,7 +77,7 @@ class Loader:
         settings = options.kind, options.target_kind, options.label, bool(options.message), self._every
         summary = Summary(msgspec.json.encode(settings), (note.rows for note in _notes(entries).values()))
         shape = shape_of(options, definition, entries.get(KINDS, {}))
-        with closing(Bar("Reading", 1000)) as bar:
+        with importing(*_NEEDED_TO_SEND), closing(Bar("Reading", 1000)) as bar:
             for table in Rows(open_source(data, options), options, shape).tables(lambda at: bar.show(int(1000 * at))):
                 summary.add(table)
                 self._spool.add(table)
@@ -126,11 +128,12 @@ class Loader:
         with closing(LoadProgress(graph, spool.rows)) as progress:
             for number, name in snapshots.items() or [(0, None)]:
                 for table in tables(number):
-                    records = list(packer.records(table))
-                    for shard, key, value in records:
+                    records = 0
+                    for shard, key, value in packer.records(table):
                         graph.log.append(graph.topics.commands, shard, value, key, _HEADERS)
+                        records += 1
                     graph.log.flush()
-                    progress.sent(len(table), len(records))
+                    progress.sent(len(table), records)
                 if name not in saved:
                     settle(name)
         graph.put(entry, msgspec.structs.replace(note, finished=True))

@@ -25,7 +25,14 @@ def to_numpy(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
         return to_numpy(column.cast(pa.int64()))
     if not len(column):
         return np.empty(0, str(column.type))
-    return np.from_dlpack(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
+    return np.from_dlpack(whole(column))
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """In one chunk. `combine_chunks` would copy even a column that is."""
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def mask(flags: NDArray[np.bool_]) -> pa.Array:

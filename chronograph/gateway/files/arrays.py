@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronograph.wire.arrays import strings, to_numpy
+from chronograph.wire.arrays import strings, to_numpy, whole
 
 
 def text(value: str) -> pa.Scalar:
@@ -18,8 +18,7 @@ def first_true(flags: pa.Array) -> int | None:
 
 def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """In one chunk, without a dictionary, and with any sort of text as plain text."""
-    if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
+    column = whole(column)
     if pa.types.is_dictionary(column.type):
         column = flat(column.dictionary).take(column.indices)
     return column.cast(pa.string()) if column.type in (pa.large_string(), pa.string_view()) else column

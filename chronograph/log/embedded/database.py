@@ -15,6 +15,9 @@ from chronograph.model.errors import LogDamaged, LogError, Unreachable
 from chronograph.wire.records import Headers, Place
 
 _APPLICATION_ID = 0x43475248
+_PAGE_BYTES = 16 * 1024
+_JOURNAL_BYTES = 4 * 1024 * 1024
+"""Closing waits for what the journal holds to be copied into the file."""
 _ROW_RECORDS = 4096
 _ROW_BYTES = 4 * 1024 * 1024
 
@@ -69,13 +72,14 @@ class Database:
             if not objects:
                 self._format(connection)
             connection.execute("pragma synchronous = full")
+            connection.execute(f"pragma wal_autocheckpoint = {_JOURNAL_BYTES // _PAGE_BYTES}")
         except BaseException:
             connection.close()
             raise
         return connection
 
     def _format(self, connection: sqlite3.Connection) -> None:
-        connection.execute("pragma page_size = 16384")
+        connection.execute(f"pragma page_size = {_PAGE_BYTES}")
         deadline = time.monotonic() + self._timeout
         while True:
             try:

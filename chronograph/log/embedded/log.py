@@ -14,7 +14,8 @@ from chronograph.model.errors import AlreadyRunning, LogError
 from chronograph.wire.records import Headers, Outgoing, Place
 from chronograph.wire.topics import Topics, TopicSpec
 
-_BUFFER_BYTES = 8 * 1024 * 1024
+_BUFFER_BYTES = 2 * 1024 * 1024
+"""The runner can start on so much while more is sent."""
 _EXPIRE_SECONDS = 600.0
 
 
