@@ -66,10 +66,12 @@ class Timeline:
     ) -> None:
         self._states, self._removed, self._logged, self._events = states, removed, logged, tables
         self._anchors = [index for index, state in enumerate(states) if state is not None or removed[index]]
+        self._changing = [index for index, events in enumerate(tables) if events or removed[index]]
+        """The steps that may change a table."""
         self._folded = -1, b""
         self._tables: dict[str, dict[str, Raw]] = {}
         self._undo: list[list[tuple[dict[str, Any], str, Any]]] = []
-        """For each step applied to `_tables`: (mapping, key, the value it had or None)."""
+        """For each of those that is applied to `_tables`: (mapping, key, the value it had or None)."""
         self.lock = threading.RLock()
 
     @classmethod
@@ -109,9 +111,10 @@ class Timeline:
 
     def tables(self, index: int) -> dict[str, dict[str, Raw]]:
         """The working copy itself, which is right until the next call. Among threads, hold `lock`."""
-        while len(self._undo) <= index:
-            self._apply(len(self._undo))
-        while len(self._undo) > index + 1:
+        applied = bisect_right(self._changing, index)
+        while len(self._undo) < applied:
+            self._apply(self._changing[len(self._undo)])
+        while len(self._undo) > applied:
             for mapping, key, value in reversed(self._undo.pop()):
                 _assign(mapping, key, value)
         return self._tables
