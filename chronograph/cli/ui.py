@@ -1,6 +1,5 @@
 """The command that serves a graph's page."""
 
-import importlib
 import os
 import sys
 import threading
@@ -13,6 +12,7 @@ import typer
 from chronograph.cli import output
 from chronograph.cli.options import GraphArgument, Timeout, Url, check_host
 from chronograph.cli.target import name_of
+from chronograph.client.importing import importing
 from chronograph.graph import connect
 from chronograph.log.urls import TIMEOUT
 
@@ -41,12 +41,9 @@ def ui(
 
     ports = range(_PORT, _PORT + _PORTS_TRIED) if port is None else [port]
     name = name_of(graph, url, timeout)
-    # As it is imported, aiohttp reads the system's certificates twice, which can go on beside the snapshot.
-    importing = threading.Thread(target=importlib.import_module, args=["aiohttp"])
-    importing.start()
     with connect(name, url, timeout=timeout) as g, suppress(KeyboardInterrupt):
-        g.snapshot()  # A long history is copied here, where the terminal shows the progress.
-        importing.join()
+        with importing("aiohttp.web", "duckdb", "confluent_kafka"):
+            g.snapshot()  # A long history is copied here, where the terminal shows the progress.
         asyncio.run(_serve(g, host, ports, browser, sql_memory))
 
 
