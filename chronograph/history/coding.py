@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from chronograph.history import threads
 from chronograph.history.extent import Extent, by_version
 from chronograph.history.links import NEVER, Codes, Flags, Links, Longs
 from chronograph.history.rows import BASE
@@ -38,9 +39,9 @@ class _Events(NamedTuple):
 
 def code(extent: Extent) -> Links:
     columns = ["vertex", "target", "label", "version", "time", "count", *(["step"] if extent.horizon else ())]
-    rows = pa.concat_tables(extent.scan("edges", columns))
+    reads = [lambda: pa.concat_tables(extent.scan("edges", columns)), lambda: _born(extent), lambda: _mortal(extent)]
+    rows, born, mortal = threads.each(lambda read: read(), reads)
     rows = by_version(rows) if extent.scattered else rows
-    born, mortal = _born(extent), _mortal(extent)
     ids, (source, target, lived, dying) = _coded(rows["vertex"], rows["target"], born, mortal["vertex"])
     labels, (label,) = _coded(rows["label"])
     edge, last = _distinct(source, target, label)

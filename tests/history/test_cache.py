@@ -258,3 +258,22 @@ def test_packed_links_become_the_rows_of_the_steps_they_stand_for(
 def records(graph: StoredGraph, topic: str) -> list[Record]:
     bounds = graph.log.bounds(graph.places(getattr(graph.topics, topic)))
     return list(read(graph.log, dict(bounds)))
+
+
+def test_an_algorithm_on_cached_links_imports_only_what_it_needs(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr("chronograph.history.cache.SHARED_LINKS_BYTES", 0)
+    url = str(tmp_path / "log")
+    with cg.connect("town", url) as g:
+        g.link("node/a", "node/b")
+        g.settle()
+        g.snapshot()
+    with cg.connect("town", url) as g:
+        assert g.snapshot().count_edges() == 1
+    script = f"""if True:
+        import sys, chronograph as cg
+        print(len(cg.algorithms.degrees(cg.connect("town", {url!r}).snapshot())))
+        print(*{{"confluent_kafka", "duckdb", "fastavro", "pyarrow.parquet"}} & set(sys.modules))
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["2"]
