@@ -13,8 +13,8 @@ from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import MIB
 from chronograph.wire.commands import OP, REPLY, json_error
 from chronograph.wire.control import Placement
-from chronograph.wire.records import Record, header
-from chronograph.wire.replies import ELSEWHERE, IF_PAUSED, NOT_ORDERED, EpochAnswer, EpochQuestion, Live
+from chronograph.wire.records import Outgoing, Record, header
+from chronograph.wire.replies import ELSEWHERE, IF_PAUSED, NOT_ORDERED, EpochAnswer, EpochQuestion, Live, Reply
 from chronograph.wire.stamps import epoch_of
 
 if TYPE_CHECKING:
@@ -23,17 +23,36 @@ if TYPE_CHECKING:
 _ANSWER_BYTES = 2 * MIB
 
 
-def answer_request(shard: "Shard", request: Record) -> None:
-    """A request is no command: it is never kept, and its client asks again if it is lost."""
-    token, body = header(request, REPLY), request.value() or b""
+def answer_request(shard: "Shard", request: Record, topic: str) -> Outgoing | None:
+    """A request is no command: it is never kept, and its client asks again if it is lost.
+
+    An answer goes with the batch, since it may show steps of it. One about an epoch whose end is committed does not
+    have to wait, and is returned.
+    """
+    token, body = (header(request, REPLY) or b"").decode(errors="replace"), request.value() or b""
     if header(request, OP) == IF_PAUSED.encode() and not shard.ledger.paused:
-        return
-    if token and not (json_error(body) or shard.migrations.ready or shard.duties.frozen):
-        try:
-            answer, error = _as_of_epoch(shard, body) if body[:1] == b"{" else answer_get(shard.store, body)
-        except InvalidValue as invalid:
-            answer, error = b"null", str(invalid)
-        shard.draft.replies.append((token.decode(errors="replace"), answer, error))
+        return None
+    if not token or json_error(body) or shard.migrations.ready or shard.duties.frozen:
+        return None
+    try:
+        if body[:1] == b"{":
+            epoch, (answer, error) = _as_of_epoch(shard, body)
+            if error is None and epoch < epoch_of((committed := shard.committed).frontier):
+                return reply_record(shard, topic, committed.steps, token, answer, None)
+        else:
+            answer, error = answer_get(shard.store, body)
+    except InvalidValue as invalid:
+        answer, error = b"null", str(invalid)
+    shard.draft.replies.append((token, answer, error))
+    shard.draft.awaited = True
+    return None
+
+
+def reply_record(shard: "Shard", topic: str, steps: int, token: str, value: bytes, error: str | None) -> Outgoing:
+    shards = len(shard.ledger.sent)
+    changed = shards > shard.store.first_partitions or shard.store.settings.moved
+    reply = Reply(shard.index, steps, msgspec.Raw(value), error, shard.ledger.paused, shards if changed else 0)
+    return Outgoing(topic, 0, msgspec.json.encode(reply), token.encode())
 
 
 def answer_get(store: Store, body: bytes) -> tuple[bytes, str | None]:
@@ -48,13 +67,13 @@ def _elsewhere(store: Store, addresses: list[str]) -> tuple[bytes, str] | None:
     return values.encode(Placement(store.settings.partitions, store.settings.moved)), ELSEWHERE
 
 
-def _as_of_epoch(shard: "Shard", body: bytes) -> tuple[bytes, str | None]:
+def _as_of_epoch(shard: "Shard", body: bytes) -> tuple[int, tuple[bytes, str | None]]:
     question, before = read_body(body, EpochQuestion, "get"), shard.before
     if before is None:
         raise InvalidValue(NOT_ORDERED)
     epoch = max(question.least, epoch_of(shard.ledger.frontier) - 1)
     found = _vertices(before.vertex(address, epoch) for address in question.addresses) if before.knows(epoch) else None
-    return _elsewhere(shard.store, question.addresses) or (values.encode(EpochAnswer(epoch, found)), None)
+    return epoch, _elsewhere(shard.store, question.addresses) or (values.encode(EpochAnswer(epoch, found)), None)
 
 
 def _vertices(vertices: Iterable[Shown | None]) -> list[Live | None] | None:

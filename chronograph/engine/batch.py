@@ -1,16 +1,18 @@
 """Seals the shards' drafts into the records of one transaction."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 
 import msgspec
 
+from chronograph.engine.answering import reply_record
 from chronograph.engine.draft import Draft
-from chronograph.engine.shard import Shard
+from chronograph.engine.shard import Committed, Shard
 from chronograph.wire import parts
 from chronograph.wire.calls import OpenCall
 from chronograph.wire.messages import Parcel
 from chronograph.wire.records import Outgoing
-from chronograph.wire.replies import COMPLETION, Completion, Reply
+from chronograph.wire.replies import COMPLETION, Completion
 from chronograph.wire.steps import StepBlock
 from chronograph.wire.topics import Topics
 
@@ -31,6 +33,8 @@ class Batch(msgspec.Struct):
     on_commit: list[Callable[[], object]] = []
     scatters: bool = False
     """Whether any vertex has been moved from the shard that its hash gives."""
+    cut_short: bool = False
+    """Whether it ended before the work ran out."""
 
 
 def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
@@ -58,6 +62,8 @@ def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
             records += parts.split(topics.events, shard.index, data)
             batch.logged[shard.index] = len(data)
             batch.steps += draft.steps
+            if shard.before is not None:
+                batch.on_commit.append(partial(setattr, shard, "committed", Committed(ledger.frontier, ledger.steps)))
             batch.calls += shard.calls.take_fresh()
             if shard.store.definition.change_feed:
                 records += _feed(block, draft, topics.changes, shard.index)
@@ -69,12 +75,8 @@ def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
         for letter in draft.letters:
             records.append(Outgoing(topics.dead_letters, 0, letter.encode()))
             batch.failures.append(f"{letter.vertex}: {letter.error}")
-        changed = len(ledger.sent) > shard.store.first_partitions or shard.store.settings.moved
-        for token, value, error in draft.replies:
-            reply = Reply(
-                shard.index, ledger.steps, msgspec.Raw(value), error, ledger.paused, len(ledger.sent) if changed else 0
-            )
-            records.append(Outgoing(topics.replies, 0, msgspec.json.encode(reply), token.encode()))
+        for reply in draft.replies:
+            records.append(reply_record(shard, topics.replies, ledger.steps, *reply))
         if draft.progress is not None and ledger.ended[0] >= 0:
             completion = Completion(*ledger.ended)
             records.append(Outgoing(topics.replies, 0, msgspec.json.encode(completion), COMPLETION))

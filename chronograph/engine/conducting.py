@@ -254,6 +254,7 @@ class Conductor:
         draft.emitted.append(Outgoing(self._topic, 0, _encode(Outcome(number, run.result, error))))
         if run.ticket.reply is not None:
             draft.replies.append((run.ticket.reply, run.result.encode(), error))
+            draft.awaited = True
 
     def _tell_all(self, run: Run, what: str, body: bytes = b"{}") -> None:
         self._shard.tell(range(self._members), what, body, run.ticket.order.number)

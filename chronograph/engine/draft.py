@@ -58,6 +58,8 @@ class Draft(msgspec.Struct):
     on_commit: list[Callable[[], object]] = []
     moved: bool = False
     """Whether the ledger changed, and so needs a block."""
+    awaited: bool = False
+    """Whether a `get` or a control operation waits for the batch."""
 
     @property
     def steps(self) -> int:

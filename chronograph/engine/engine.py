@@ -28,7 +28,9 @@ INTAKE_SECONDS = 0.08
 SHARE_SECONDS = 0.02
 """While messages wait, commands and timers get one turn this often, of at most a quarter of this time."""
 ANSWER_SECONDS = 0.01
-"""What is left of `INTAKE_SECONDS` once a `get` waits for the batch."""
+"""Once a client waits for a batch, it takes no commands beyond this age, and ends within as long again."""
+LISTEN_SECONDS = 0.004
+"""How often a batch looks for messages, requests and operations, while it takes commands."""
 ROUND_ROWS = 4 * TURN_ROWS
 BATCH_BYTES = 32 * MIB
 _UNHANDLED_BYTES_MAX = 8 * MIB
@@ -61,8 +63,6 @@ class Engine:
         self._entrances = deque(entrance for shard in self.shards.values() for entrance in shard.entrances)
         self._inboxes = deque(self.shards.values())
         self._migrating = [shard for shard in self.shards.values() if shard.migrations.ready]
-        self._asked = False
-        """Whether a `get` has come to wait for the batch."""
         self._any = next(iter(self.shards.values())).store
         self._spread = self._any.settings.partitions
         self.conductor = self.shards[COORDINATOR].conductor if COORDINATOR in self.shards else None
@@ -152,17 +152,18 @@ class Engine:
             assert shard is not None
             (shard.results if result.call else shard.brought).waiting.append(result)
 
-    def feed_inner(self, records: Sequence[Record]) -> None:
-        """Take records of `messages`, `control` and `requests`."""
+    def feed_inner(self, records: Sequence[Record]) -> list[Outgoing]:
+        """Take records of `messages`, `control` and `requests`. Returns the answers that need no transaction."""
+        answers = []
         for record in records:
             shard = self.shards[record.partition()]
             if record.topic() == self._topics.messages:
                 shard.inbox.receive(record)
             elif shard.conductor is not None and record.topic() == self._topics.control:
                 shard.conductor.receive(record)
-            else:
-                answer_request(shard, record)
-                self._asked |= bool(shard.draft.replies)
+            elif answer := answer_request(shard, record, self._topics.replies):
+                answers.append(answer)
+        return answers
 
     def idle_seconds(self) -> float:
         """How long there is nothing to do, unless records arrive."""
@@ -178,32 +179,40 @@ class Engine:
         ]
         return max(0, min(due) - self._clock.wall() // 1000) / 1e6 if due else float("inf")
 
-    def run(self, refill: Callable[[], None] = lambda: None) -> Batch:
+    def run(self, refill: Callable[[], None] = lambda: None, listen: Callable[[], None] = lambda: None) -> Batch:
         """Run steps until none is left or the batch is full. Work that is already inside the graph goes first.
 
         `refill` is called before commands get their turns, to feed about `ROUND_ROWS` more of whatever is wanted.
+        `listen` is called now and then, to `feed_inner`.
         """
         vertex, ticks = self.stepper.vertex, self._clock.ticks
-        now = next_share = ticks()
+        start = now = next_share = listened = ticks()
         intake_end, end = now + self.intake, now + 2 * self.intake
         vertex._room = BATCH_BYTES
+        cut_short = True
         while self._migrate(end):
-            if self._asked:
-                intake_end, end = min(intake_end, now + ANSWER_SECONDS), min(end, now + 2 * ANSWER_SECONDS)
+            if listened + LISTEN_SECONDS <= now < intake_end:
+                listen()
+                listened = now
+            if any(shard.draft.awaited for shard in self._inboxes):
+                intake_end = min(intake_end, max(now, start + ANSWER_SECONDS))
+                end = min(end, intake_end + ANSWER_SECONDS)
             if self._steer(end) or any(shard.busy for shard in self._inboxes) or self._report():
                 if next_share <= now < intake_end:
                     self._admit(refill, now + SHARE_SECONDS / 4, 1)
                     next_share = ticks() + SHARE_SECONDS
-            elif now < intake_end and self._admit(refill, intake_end, ROUND_ROWS):
+            elif now < intake_end and self._admit(refill, min(intake_end, now + ANSWER_SECONDS), ROUND_ROWS):
                 next_share = ticks() + SHARE_SECONDS
             else:
+                cut_short = now >= intake_end
                 break
             self._deliver(end)
             if (now := ticks()) > end or vertex._room < 0:
                 break
         self._report()  # That one is due is not in the log, so it must go with what made it so.
-        self._asked = False
-        return seal(self.shards, self._topics)
+        batch = seal(self.shards, self._topics)
+        batch.cut_short = cut_short
+        return batch
 
     def _migrate(self, deadline: float) -> bool:
         """Returns whether every state is in its code's shape, so that other steps may run."""

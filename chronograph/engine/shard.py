@@ -1,7 +1,7 @@
 """One shard at work: where its rows come from, and the numbering of what it sends."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from chronograph.engine.before import Before
 from chronograph.engine.calls import Calls
@@ -10,6 +10,7 @@ from chronograph.engine.commanding import CommandQueue
 from chronograph.engine.conducting import STAGES, Conductor
 from chronograph.engine.draft import Draft
 from chronograph.engine.duties import Duties
+from chronograph.engine.handover import PAGE
 from chronograph.engine.inbox import Inbox
 from chronograph.engine.ingress import Ingress
 from chronograph.engine.migrating import Migrations
@@ -27,6 +28,8 @@ from chronograph.wire.stamps import epoch_of
 from chronograph.wire.steps import Turn
 
 TURN_ROWS = 512
+_UNHURRIED = (*NEWS, PAGE)
+"""These control messages come in streams, which short batches would only slow down."""
 
 Screen = Callable[[int, list[Row]], list[Row]]
 """Sees a shard's rows just before they run, and returns the start of them that may."""
@@ -40,6 +43,13 @@ class Entrance(Protocol):
 
     def run(self) -> int:
         """Take one turn, and return about how many rows it dealt with: 0 only if it had none."""
+
+
+class Committed(NamedTuple):
+    """From a shard's ledger, as of its last commit."""
+
+    frontier: int
+    steps: int
 
 
 class Shard:
@@ -75,6 +85,8 @@ class Shard:
         """By sources."""
         self.notifications = _Notifications(self)
         self.before = Before(store) if store.definition.ordered else None
+        self.committed = Committed(self.ledger.frontier, self.ledger.steps)
+        """Only kept up where there is a `before`."""
         self.entrances = self._entrances(store.definition)
 
     def _entrances(self, definition: Definition) -> list[Entrance]:
@@ -130,8 +142,11 @@ class Shard:
 
     def tell(self, targets: Iterable[int], what: str, body: bytes, number: int = 0) -> None:
         """Send a control message."""
+        boxes: dict[int, list[Row]] = {target: [(what, body, 0, None, number, None)] for target in targets}
         self.draft.moved = True
-        self.post({target: [(what, body, 0, None, number, None)] for target in targets}, CONTROL)
+        if what not in _UNHURRIED and not boxes.keys() <= self.neighbors.keys():
+            self.draft.awaited = True
+        self.post(boxes, CONTROL)
 
     def amend_agenda(self) -> None:
         self.draft.agenda, self.draft.moved = self.store.agenda, True

@@ -24,6 +24,8 @@ class Partition:
     """(record, transaction) at each offset. A marker or a gap has no record."""
     undecided: dict = field(default_factory=dict)
     """The first offset of each transaction that has no marker here yet."""
+    commits_before: dict = field(default_factory=dict)
+    """By offset, how many transactions were committed when the record was written."""
 
     def bounds(self, committed):
         return Bounds(
@@ -33,7 +35,7 @@ class Partition:
     def committed(self):
         """Every record whose transaction is committed, visible or not, with its place among the commits."""
         return [
-            (record, transaction.order if transaction else 0)
+            (record, transaction.order if transaction else self.commits_before[record.offset()])
             for record, transaction in self.entries
             if record is not None and (transaction is None or transaction.state == "committed")
         ]
@@ -62,6 +64,7 @@ class Cluster:
         offset = len(partition.entries)
         record = StoredRecord(place, offset, key, value, headers, timestamp_ms or self.now_ms)
         partition.entries.append((record, transaction))
+        partition.commits_before[offset] = self.commits
         if transaction is not None and transaction not in partition.undecided:
             partition.undecided[transaction] = offset
             transaction.unmarked.append(partition)
