@@ -24,10 +24,9 @@ from pathlib import Path
 from rich.progress import track
 
 import chronograph as cg
+from benchmarks.broker import warm_broker
 from benchmarks.figures import spread
 from benchmarks.processes import workers
-from chronograph.broker import LocalKafka
-from chronograph.client.connection import Connection
 
 NAME = "CHRONOGRAPH_BENCHMARK_GRAPH"
 COUNTERS = 10_000
@@ -79,13 +78,13 @@ class Total(cg.Operation):
         return sum(state.steps for _, state in shard.states("counter"))
 
 
-def require_total(g: Connection, steps: int) -> None:
+def require_total(g: cg.Connection, steps: int) -> None:
     if (found := sum(g.control(Total))) != steps:
         raise SystemExit(f"the counters hold {found:,} steps, and should hold {steps:,}")
 
 
 @contextmanager
-def running(url: str, count: int) -> Iterator[Connection]:
+def running(url: str, count: int) -> Iterator[cg.Connection]:
     """A new graph, since one that has grown stays so."""
     name = os.environ[NAME] = f"control-{uuid.uuid4().hex[:8]}"
     print(f"{count} worker{'s' * (count > 1)}")
@@ -101,7 +100,7 @@ def milliseconds(call: Callable[[], object]) -> float:
 
 
 @contextmanager
-def operating(g: Connection, operation: type[Tune]) -> Iterator[list[float]]:
+def operating(g: cg.Connection, operation: type[Tune]) -> Iterator[list[float]]:
     """Start operations on a fixed schedule, however long each takes. Their times are in the list afterwards."""
     times: list[float] = []
     started: list[Future[float]] = []
@@ -125,7 +124,7 @@ def described(times: list[float]) -> str:
     return f"median {median:.0f} ms, 95th percentile {high:.0f} ms, of {len(ordered):,}"
 
 
-def latency(g: Connection, seconds: float) -> str:
+def latency(g: cg.Connection, seconds: float) -> str:
     with operating(g, Tune) as times:
         time.sleep(seconds)
     return described(times)
@@ -142,9 +141,8 @@ def produce(name: str, url: str, rate: int, began: Event, stop: Event) -> None:
             began.set()
 
 
-def measure_latency(g: Connection, options: argparse.Namespace) -> None:
-    for _ in track(range(round(50 * options.seconds)), "Warming the broker up", transient=True):
-        g.control(Tune(0))
+def measure_latency(g: cg.Connection, options: argparse.Namespace) -> None:
+    g.control(Tune(0))
     print(f"  an operation, idle: {latency(g, options.seconds)}")
     processes = multiprocessing.get_context("spawn")
     began, stop = processes.Event(), processes.Event()
@@ -157,7 +155,7 @@ def measure_latency(g: Connection, options: argparse.Namespace) -> None:
     producer.join()
 
 
-def steps_a_second(g: Connection, commands: int, times: list[float] | None) -> float:
+def steps_a_second(g: cg.Connection, commands: int, times: list[float] | None) -> float:
     """Through a backlog, which only an urgent operation can pass. With `times`, those run meanwhile."""
     g.pause()
     for number in range(commands):
@@ -171,7 +169,7 @@ def steps_a_second(g: Connection, commands: int, times: list[float] | None) -> f
     return commands * HOPS / seconds
 
 
-def measure_cost(g: Connection, options: argparse.Namespace) -> None:
+def measure_cost(g: cg.Connection, options: argparse.Namespace) -> None:
     """Runs with and without take turns, each first as often as the other, since the machine's speed drifts."""
     commands = round(steps_a_second(g, COUNTERS, None) * options.seconds / 2 / HOPS)
     plain: list[float] = []
@@ -187,7 +185,7 @@ def measure_cost(g: Connection, options: argparse.Namespace) -> None:
     print(f"  such an operation, at full load: {described(times)}")
 
 
-def measure_rescale(g: Connection, options: argparse.Namespace) -> None:
+def measure_rescale(g: cg.Connection, options: argparse.Namespace) -> None:
     vertices, done = options.vertices, threading.Event()
     for start in track(range(0, vertices, FILL), "Filling", transient=True):
         g.ask("filler/main", [start, min(vertices, start + FILL)])
@@ -228,7 +226,7 @@ def main() -> None:
     parser.add_argument("--url", help="a broker to use, in place of a new local one")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        url = options.url or stack.enter_context(LocalKafka(Path(folder))).url
+        url = options.url or stack.enter_context(warm_broker(Path(folder))).url
         for part in [options.part] if options.part else parts:
             for count in options.workers:
                 with running(url, count) as g:

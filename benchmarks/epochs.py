@@ -10,9 +10,7 @@ import multiprocessing
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
 from itertools import count
 from multiprocessing.synchronize import Event
 from pathlib import Path
@@ -26,13 +24,12 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 import chronograph as cg
+from benchmarks.broker import committing, warm_broker
 from benchmarks.figures import spread
 from benchmarks.processes import workers
-from chronograph.broker import LocalKafka
-from chronograph.client.connection import Connection
 from chronograph.log.reading import read
 from chronograph.wire.commands import CLOSE
-from chronograph.wire.records import Outgoing, header, partition_of
+from chronograph.wire.records import header, partition_of
 from examples import trending
 
 RUNS = 5
@@ -56,7 +53,7 @@ def ring(v: cg.Vertex[dict[str, int]], last: int) -> None:
         v.notify(last)
 
 
-def round_ms(g: Connection, rounds: int) -> float:
+def round_ms(g: cg.Connection, rounds: int) -> float:
     start = time.perf_counter()
     for address in RING:
         g.send(address, rounds)
@@ -67,40 +64,16 @@ def round_ms(g: Connection, rounds: int) -> float:
     return elapsed / rounds * 1000
 
 
-@contextmanager
-def committing(url: str) -> Iterator[Callable[[int], float]]:
-    """Gives a function that times so many transactions like those of a round, each until a reader has its messages."""
-    with cg.Graph("commits").connect(url) as g:
-        stored = g.stored()
-        log, topics, half = stored.log, stored.topics, range(len(RING) // 2)
-        records = [Outgoing(topic, shard, bytes(500)) for topic in (topics.events, topics.messages) for shard in half]
-        reader = log.reader({(topics.messages, shard): 0 for shard in half})
-
-        def commit_ms(commits: int) -> float:
-            start = time.perf_counter()
-            for _ in range(commits):
-                member.commit(records, dict.fromkeys(half, 0))
-                awaited = len(half)
-                while awaited:
-                    awaited -= len(reader.take(awaited, 1.0))
-            return (time.perf_counter() - start) / commits * 1000
-
-        with closing(log.join(stored.uuid, lambda: None)) as member, closing(reader):
-            while not member.poll():
-                time.sleep(0.01)
-            while not member.fence():
-                pass
-            yield commit_ms
-
-
 def measure_rounds(url: str) -> None:
-    """The broker grows faster for thousands of commits. So it is warmed up, and rounds and commits take turns."""
-    with graph.connect(url) as g, committing(url) as commit_ms:
+    """Rounds and commits like theirs take turns, since the machine's speed drifts."""
+    with graph.connect(url) as g, committing(url, "commits") as commit_ms:
         with workers(g, "benchmarks.epochs", 1):
             alone = [round_ms(g, 1000) for _ in track(range(RUNS + 1), "Looping", transient=True)][1:]
         with workers(g, "benchmarks.epochs", 2):
-            turns = [(round_ms(g, 100), commit_ms(100)) for _ in track(range(2 * RUNS), "Looping", transient=True)]
-    across, commits = zip(*turns[RUNS:], strict=True)
+            turns = [
+                (round_ms(g, 100), commit_ms(100, len(RING))) for _ in track(range(RUNS + 1), "Looping", transient=True)
+            ]
+    across, commits = zip(*turns[1:], strict=True)
     print(f"A round on {len(RING)} shards of one worker: {spread([ms * 1000 for ms in alone])} µs")
     print(f"A round across two workers: {spread(across)} ms")
     print(f"A commit, until another client has read it: {spread(commits)} ms")
@@ -133,14 +106,14 @@ class Answer(NamedTuple):
     ms: float
 
 
-def query(g: Connection, user: int, fresh: bool, due: float) -> Answer:
+def query(g: cg.Connection, user: int, fresh: bool, due: float) -> Answer:
     replies = g._open().replies
     least = replies.epoch + fresh
     trend = trending.trending(g, str(user), fresh)
     return Answer(user, trend, range(least, replies.epoch + 1), (time.monotonic() - due) * 1000)
 
 
-def ask(g: Connection, users: int, fresh: bool, seconds: float) -> list[Answer]:
+def ask(g: cg.Connection, users: int, fresh: bool, seconds: float) -> list[Answer]:
     """Queries start on time whether or not earlier ones have ended, and are timed from then."""
     asked, start = [], time.monotonic()
     chosen = np.random.default_rng(fresh).integers(users, size=int(seconds * QUERIES_A_SECOND)).tolist()
@@ -152,7 +125,7 @@ def ask(g: Connection, users: int, fresh: bool, seconds: float) -> list[Answer]:
     return [future.result() for future in asked]
 
 
-def logged_mentions(g: Connection) -> Any:
+def logged_mentions(g: cg.Connection) -> Any:
     """Rows of (epoch, author, other, tag, milliseconds), by the markers among the commands."""
     stored, rows = g.stored(), []
     epochs, decode = [0] * stored.partitions, msgspec.json.Decoder(trending.Mention).decode
@@ -220,7 +193,7 @@ def main() -> None:
     parser.add_argument("--users", type=int, default=20_000)
     parser.add_argument("--seconds", type=float, default=10.0, help="of warming up, and of each sort of query")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, LocalKafka(Path(folder)) as kafka:
+    with tempfile.TemporaryDirectory() as folder, warm_broker(Path(folder)) as kafka:
         if options.only != "trending":
             measure_rounds(kafka.url)
         if options.only != "rounds":

@@ -24,6 +24,7 @@ import fastavro
 import msgspec
 
 import chronograph as cg
+from benchmarks.broker import warm_broker
 from benchmarks.figures import spread
 from benchmarks.relay import kafka
 from benchmarks.relay.apps.chronograph_relay import Add, relay
@@ -31,7 +32,6 @@ from benchmarks.relay.driver import Driver
 from benchmarks.relay.systems.base import latest_states
 from benchmarks.relay.systems.ours import Chronograph
 from benchmarks.relay.workload import BenchmarkError, Commands, Workload
-from chronograph.broker import LocalKafka
 from tests.support.registry import LocalRegistry
 
 _FIELDS = {"type": "string", "amount": "long", "hops": "long", "probe": "long"}
@@ -141,13 +141,12 @@ def main() -> None:
         parser.error(f"there is no measure {min(unknown)}")
     with (
         tempfile.TemporaryDirectory() as scratch,
-        LocalKafka(Path(scratch, "kafka"), settings=kafka.BROKER_SETTINGS) as broker,
+        warm_broker(Path(scratch, "kafka"), seconds=5) as broker,
         LocalRegistry() as registry,
     ):
         registry.add("add", _AVRO)
         os.environ |= {"CHRONOGRAPH_SCHEMA_REGISTRY": registry.url, "CHRONOGRAPH_CACHE": str(Path(scratch, "cache"))}
         servers = broker.url.removeprefix("kafka://")
-        kafka.warm_broker(servers, 5)
         print("| Measure | A second | Of plain |\n|---|---|---|", flush=True)
         plain = 0.0
         for name in dict.fromkeys(["plain", *(options.measures or MEASURES)]):

@@ -12,17 +12,17 @@ from pathlib import Path
 
 from rich.console import Console
 
-from benchmarks.relay import kafka, report
+from benchmarks.broker import WARM_UP_SECONDS, warm_broker
+from benchmarks.relay import report
 from benchmarks.relay.measures import MEASURES, Sizes
 from benchmarks.relay.meter import Meter
-from benchmarks.relay.runs import Bench, Plan, say
+from benchmarks.relay.runs import Bench, Plan
 from benchmarks.relay.systems.base import System
 from benchmarks.relay.systems.flink import Flink
 from benchmarks.relay.systems.ours import Chronograph
 from benchmarks.relay.systems.python import Faust, Quix
 from benchmarks.relay.systems.streams import Streams
 from benchmarks.relay.workload import BenchmarkError
-from chronograph.broker import LocalKafka
 from chronograph.model.errors import ChronographError
 
 SYSTEMS: dict[str, type[System]] = {
@@ -32,6 +32,8 @@ SYSTEMS: dict[str, type[System]] = {
     "quix": Quix,
     "faust": Faust,
 }
+_JVM_WARM_UP = 20
+"""The broker's warm-up and Python's grow in proportion to it."""
 
 
 def parse_options() -> argparse.Namespace:
@@ -43,7 +45,7 @@ def parse_options() -> argparse.Namespace:
     add("--measures", nargs="+", choices=MEASURES, default=list(MEASURES), help="what to measure")
     add("--workers", nargs="+", type=int, choices=report.WORKERS, default=report.WORKERS, help="processes or threads")
     add("--seconds", type=_positive(float), default=2.0, help="length of one repeat")
-    add("--warm-up", type=_positive(float), default=20, help="untimed seconds of load for a new JVM; the rest get less")
+    add("--warm-up", type=_positive(float), default=_JVM_WARM_UP, help="untimed seconds of load for a peer's new JVM")
     add("--repeats", type=_positive(int), default=3, help="timed repeats of each measure")
     add("--sweep", action="store_true", help="try several commit intervals for each peer, not just the best known")
     add("--keep", type=Path, metavar="FOLDER", help="keep the broker's data and all logs in a new folder under this")
@@ -68,9 +70,7 @@ def run_all(options: argparse.Namespace, folder: Path, results: list[report.Resu
     for key in plans:
         SYSTEMS[key].install()
     os.environ["CHRONOGRAPH_CACHE"] = str(folder / "cache")
-    with LocalKafka(folder / "kafka", settings=kafka.BROKER_SETTINGS) as broker:
-        say("broker: warming up")
-        kafka.warm_broker(broker.servers, options.warm_up / 2)
+    with warm_broker(folder / "kafka", WARM_UP_SECONDS * options.warm_up / _JVM_WARM_UP) as broker:
         sizes = Sizes(options.seconds, options.warm_up, options.repeats)
         bench = Bench(broker.servers, folder, Meter(broker.directory), sizes, results)
         for key, plan in plans.items():

@@ -10,8 +10,6 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from benchmarks.relay.job import PARTITIONS
 from benchmarks.relay.workload import BenchmarkError
 
-# When one transaction follows another closely, the broker makes Java clients wait 20 ms by default.
-BROKER_SETTINGS = {"add.partitions.to.txn.retry.backoff.ms": "1"}
 STALL_SECONDS = 120
 
 
@@ -68,21 +66,3 @@ def read_exactly(servers: str, topic: str, count: int) -> Iterator[list[Message]
                 progressed = time.monotonic()
     if seen != count:
         raise BenchmarkError(f"{topic} holds {seen:,} states for {count:,} steps.")
-
-
-def warm_broker(servers: str, seconds: float) -> None:
-    """Have the broker compile its paths for transactions, or whichever system ran first would pay for that."""
-    topic = "relay-warm-up"
-    create_topics(servers, topic)
-    with closing(committed_reader(servers, topic, PARTITIONS)) as consumer:
-        writer = producer(servers, {"transactional.id": topic, "compression.type": "lz4"})
-        writer.init_transactions()
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
-            writer.begin_transaction()
-            for number in range(200):
-                writer.produce(topic, b"warm" * 10, b"%d" % number)
-            writer.flush()
-            writer.send_offsets_to_transaction([TopicPartition(topic, 0, 0)], consumer.consumer_group_metadata())
-            writer.commit_transaction()
-            consumer.consume(10_000, timeout=0)

@@ -22,6 +22,8 @@ RATE, MEDIAN, P99 = "steps/s", "median ms", "p99 ms"
 _BACKLOG_PROBE_EVERY = 1000
 # At 50 commands a second a JVM would need minutes to compile its hot paths.
 _WARM_UP_RATE = 1000
+# The broker compiles again for each new mix of requests, and latencies show that. So every system waits it out.
+_BROKER_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,9 @@ class Trial:
     workload: Workload
     sizes: Sizes
 
-    def warming_up(self) -> Iterator[None]:
+    def warming_up(self, least_share: float = 0) -> Iterator[None]:
         """Yields until the system's warm-up is over, and at least twice."""
-        deadline = time.monotonic() + self.sizes.warm_up_seconds * self.system.warm_up_share()
+        deadline = time.monotonic() + self.sizes.warm_up_seconds * max(least_share, self.system.warm_up_share())
         yield from (None, None)
         while time.monotonic() < deadline:
             yield
@@ -172,7 +174,7 @@ class Latency(Measure):
     rate: int
 
     def take(self, trial: Trial) -> Outcome:
-        for _ in trial.warming_up():
+        for _ in trial.warming_up(_BROKER_SHARE):
             self._latencies(trial, max(self.rate, _WARM_UP_RATE), trial.sizes.seconds / 4)
         samples = [self._latencies(trial, self.rate, trial.sizes.seconds) for _ in range(trial.sizes.repeats)]
         return Outcome(list(map(_percentiles, samples)), behind=2 * sum(map(_queues_up, samples)) >= len(samples))
