@@ -33,10 +33,16 @@ from chronograph.programs.fields import Partial, Partitioned, everywhere
 if TYPE_CHECKING:
     from chronograph import algorithms, controllers
     from chronograph import io as io
+    from chronograph.client.asynchronous import AsyncConnection
+    from chronograph.client.connection import Connection
+    from chronograph.client.snapshot import Snapshot
 else:
+    _CLASSES = {"AsyncConnection": "asynchronous", "Connection": "connection", "Snapshot": "snapshot"}
 
     def __getattr__(name: str) -> object:
-        """`algorithms` needs numpy and Arrow, `io` httpx and `controllers` the engine, so each waits for its use."""
+        """These need numpy, Arrow, httpx or the engine, which are slow to import. So each waits for its use."""
+        if name in _CLASSES:
+            return getattr(_import_module(f"chronograph.client.{_CLASSES[name]}"), name)
         if name in ("algorithms", "controllers", "io"):
             return _import_module(f"chronograph.{name}")
         raise AttributeError(f"module 'chronograph' has no attribute {name!r}")
@@ -47,11 +53,13 @@ else:
 
 __all__ = [
     "AlreadyRunning",
+    "AsyncConnection",
     "BeforeHorizon",
     "Call",
     "CallFailed",
     "ChronographError",
     "Command",
+    "Connection",
     "DefinitionError",
     "Edge",
     "Graph",
@@ -72,6 +80,7 @@ __all__ = [
     "Remove",
     "RetryAfter",
     "Shard",
+    "Snapshot",
     "Source",
     "State",
     "StepFailed",

@@ -10,7 +10,6 @@ A mention within a group takes three steps, on small states and with no table.
 from typing import NamedTuple
 
 import chronograph as cg
-from chronograph.client.connection import Connection
 
 graph = cg.Graph("trending", ordered=True, epoch_every=0.5)
 
@@ -136,7 +135,7 @@ class Trend(NamedTuple):
     uses: int
 
 
-def trending(g: Connection, name: str, fresh: bool = False) -> Trend | None:
+def trending(g: cg.Connection, name: str, fresh: bool = False) -> Trend | None:
     """As of the last complete epoch or, if `fresh`, of one with every mention so far. Of a tie, the last tag wins."""
     found = g.get(f"user/{name}", consistency="fresh" if fresh else "epoch")
     current = found and found.group

@@ -6,9 +6,8 @@ from typing import Any, Final
 import msgspec
 
 from chronograph.model import values
-from chronograph.model.addresses import key_of, kind_of
 from chronograph.model.errors import InvalidValue
-from chronograph.model.vertex import Edge
+from chronograph.model.vertex import Addressed, Edge
 
 NO_EDGES: Final = b"[]"
 
@@ -117,10 +116,12 @@ class Edges(Collection[Edge]):
 UNREAD: Final = object()
 
 
-class FrozenVertex:
+class FrozenVertex(Addressed):
     """One vertex of a snapshot or a view."""
 
     __slots__ = ("_row", "_state", "_states", "edges", "id")
+
+    id: str
 
     def __init__(self, row: Row, states: States) -> None:
         self.id = row.id
@@ -128,14 +129,6 @@ class FrozenVertex:
         self._row = row
         self._states = states
         self._state: Any = UNREAD
-
-    @property
-    def kind(self) -> str:
-        return kind_of(self.id)
-
-    @property
-    def key(self) -> str:
-        return key_of(self.id)
 
     @property
     def state(self) -> Any:

@@ -2,13 +2,13 @@
 
 import inspect
 from collections.abc import Callable
-from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
 from chronograph.model.behavior import parameters_of, same_function
 from chronograph.model.definition import Definition, check_period
 from chronograph.model.errors import DefinitionError
+from chronograph.model.times import Duration
 
 if TYPE_CHECKING:
     from chronograph.log.stored import StoredGraph
@@ -30,11 +30,11 @@ class Controlled(Definition):
         return {}
 
     @overload
-    def controller(self, function: F, /, *, every: timedelta | float = ..., name: str | None = None) -> F: ...
+    def controller(self, function: F, /, *, every: Duration = ..., name: str | None = None) -> F: ...
     @overload
-    def controller(self, /, *, every: timedelta | float = ..., name: str | None = None) -> Callable[[F], F]: ...
+    def controller(self, /, *, every: Duration = ..., name: str | None = None) -> Callable[[F], F]: ...
     def controller(
-        self, function: F | None = None, /, *, every: timedelta | float = 5.0, name: str | None = None
+        self, function: F | None = None, /, *, every: Duration = 5.0, name: str | None = None
     ) -> F | Callable[[F], F]:
         """Register `f(g, metrics)`, which whatever runs shard 0 calls on a thread, `every` seconds after its last call.
 

@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping, MutableMapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from random import Random
 from typing import Any, Literal
 
@@ -20,7 +20,7 @@ from chronograph.model.behavior import Behavior
 from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import MIB, SHALLOW_BYTES, STEP_BYTES_MAX
-from chronograph.model.times import check_micros, duration_micros, to_datetime, to_micros
+from chronograph.model.times import Duration, check_micros, duration_micros, to_datetime, to_micros
 from chronograph.model.types import Builtin
 from chronograph.model.values import CODEC_ERRORS, encode
 from chronograph.model.vertex import Vertex
@@ -193,7 +193,7 @@ class LiveVertex(Vertex[Any]):
         body, options = self._pack(msg)
         self._post([target for target, _, _ in self.edges.entries(label)], body, options)
 
-    def timer(self, name: str, msg: Any, after: timedelta | float | None = None, at: datetime | None = None) -> None:
+    def timer(self, name: str, msg: Any, after: Duration | None = None, at: datetime | None = None) -> None:
         name = as_text(name, "a timer's name")
         if at is not None and after is None:
             due, delay = to_micros(at), None

@@ -2,6 +2,7 @@
 
 import re
 import reprlib
+from numbers import Number
 
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import ADDRESS_BYTES_MAX
@@ -12,9 +13,8 @@ TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 def check_text(text: object, what: str) -> bytes:
     """Return `text` as UTF-8, or refuse it as a name."""
     if not isinstance(text, str):
-        raise InvalidValue(
-            f"{what} must be text, not {type(text).__name__} {reprlib.repr(text)}; pass it through str()"
-        )
+        way_out = "; pass it through str()" if isinstance(text, Number) else ""
+        raise InvalidValue(f"{what} must be text, not {type(text).__name__} {reprlib.repr(text)}{way_out}")
     try:
         encoded = str.encode(text)
     except UnicodeEncodeError:

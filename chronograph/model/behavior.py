@@ -77,6 +77,8 @@ def parameters_of(function: Callable[..., object], what: str, *arguments: str) -
 def from_function(function: Callable[..., object], name: str) -> Behavior:
     require_plain(function, f"the behaviour {name!r}", "v", "msg")
     vertex, message_type = _annotations(function, name, "v")
+    if isinstance(vertex, type) and issubclass(vertex, State):
+        raise DefinitionError(f"{name!r} takes the vertex, not its state; write v: cg.Vertex[{vertex.__name__}]")
     (state_type,) = get_args(vertex) or (Any,)
     return _typed(Behavior(name, function, dict if state_type is Any else state_type), message_type)
 

@@ -16,7 +16,7 @@ from chronograph.model.kinds import Kinds
 from chronograph.model.limits import MIB, PARTITIONS_MAX
 from chronograph.model.operations import BUILT_IN
 from chronograph.model.outside import SOURCE_KEY, IngressSpec, IoFunction, IoSpec
-from chronograph.model.times import duration_micros
+from chronograph.model.times import Duration, duration_micros
 
 A = TypeVar("A", bound=IoFunction)
 G = TypeVar("G", bound=Callable[..., Any])
@@ -31,16 +31,16 @@ class Definition(Kinds):
         name: str,
         partitions: int = 8,
         *,
-        epoch_every: timedelta | float | None = 1.0,
+        epoch_every: Duration | None = 1.0,
         ordered: bool = False,
         step_timeout: float = 10.0,
         step_memory: int = 2048 * MIB,
-        snapshot_every: timedelta | float | None = None,
+        snapshot_every: Duration | None = None,
         snapshots_kept: int | None = None,
         change_feed: bool = False,
         schema_registry: str | None = None,
         params: Mapping[str, Any] | None = None,
-        keep: timedelta | float | None = None,
+        keep: Duration | None = None,
     ) -> None:
         """Define a graph.
 
@@ -48,12 +48,11 @@ class Definition(Kinds):
         `epoch_every` seconds, or with None only by a client. If `ordered`, an epoch's commands wait until the one
         before is complete.
 
-        A step that runs for `step_timeout` seconds, or grows the
-        process by `step_memory` bytes, is interrupted. With `snapshot_every`, a timedelta or seconds, whatever runs the
-        graph saves a snapshot that often, and deletes all but the latest `snapshots_kept` of those. With `change_feed`,
-        each step is also a plain record in the topic `<name>.changes`. `schema_registry` is the URL for Avro, by
-        default `$CHRONOGRAPH_SCHEMA_REGISTRY`. `params` has the defaults of `v.params`. With `keep`, history older
-        than that is pruned.
+        A step that runs for `step_timeout` seconds, or grows the process by `step_memory` bytes, is interrupted. With
+        `snapshot_every`, whatever runs the graph saves a snapshot that often, and deletes all but the latest
+        `snapshots_kept` of those. With `change_feed`, each step is also a plain record in the topic `<name>.changes`.
+        `schema_registry` is the URL for Avro, by default `$CHRONOGRAPH_SCHEMA_REGISTRY`. `params` has the defaults of
+        `v.params`. With `keep`, history older than that is pruned. A period is a timedelta, seconds or text like `7d`.
         """
         if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}", name):
             raise DefinitionError(
@@ -202,7 +201,7 @@ class Definition(Kinds):
         return {}
 
 
-def check_period(every: timedelta | float, name: str, least: int) -> timedelta:
+def check_period(every: Duration, name: str, least: int) -> timedelta:
     try:
         micros = duration_micros(every)
     except InvalidValue as error:

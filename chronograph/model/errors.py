@@ -4,8 +4,10 @@ ChronographError
 ├── DefinitionError     the graph's code is wrong
 ├── InvalidValue        an address, message, state or time cannot be stored
 ├── NotFound            no such graph, snapshot, step or dead letter
+│   └── BeforeHorizon   the history that it needs was pruned
 ├── StepFailed          the step that `ask` waited for
 ├── StepsFailed         the steps that `settle` waited for
+├── OperationFailed     a control operation raised
 ├── NoRetry             for an I/O function to raise
 ├── RetryAfter          likewise
 ├── HttpError           a service answered with a status that is no success

@@ -65,17 +65,21 @@ def parse_time(text: str) -> int:
     return to_micros(text)
 
 
-def duration_micros(duration: timedelta | float) -> int:
-    """Convert a timedelta or a number of seconds."""
+def duration_micros(duration: Duration) -> int:
+    """Convert a timedelta, a number of seconds, or text like `7d`, `1h30m` or `2 weeks`."""
+    if isinstance(duration, str):
+        duration = _seconds(duration)
     try:
         return (duration if isinstance(duration, timedelta) else timedelta(seconds=duration)) // _MICROSECOND
     except (TypeError, ValueError, OverflowError):
-        raise InvalidValue(f"a duration must be a timedelta or seconds, not {reprlib.repr(duration)}") from None
+        raise InvalidValue(
+            f"a duration is a timedelta, seconds or text like 7d, not {reprlib.repr(duration)}"
+        ) from None
 
 
 def parse_duration(duration: Duration) -> int:
-    """The microseconds in a positive timedelta, number of seconds, or text like `7d`, `1h30m` or `2 weeks`."""
-    micros = duration_micros(_seconds(duration) if isinstance(duration, str) else duration)
+    """The microseconds in a duration that must be positive."""
+    micros = duration_micros(duration)
     if micros <= 0:
         raise InvalidValue(f"the duration {reprlib.repr(duration)} must be at least a microsecond")
     return micros

@@ -144,6 +144,8 @@ def _offence(value: Any, path: str, typed: bool, depth: int = 0) -> str | None:
 
 
 def _leaf_offence(value: Any, path: str) -> str | None:
+    if isinstance(value, type):
+        return f"has the class {value.__name__}{_at(path)}; pass an instance, like {value.__name__}(...)"
     try:
         lost = encode(value) == b"null" and value is not None and not math.isfinite(value)
     except UnicodeEncodeError:

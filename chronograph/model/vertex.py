@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, MutableMapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from random import Random
 from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
 from chronograph.model.addresses import key_of, kind_of
+from chronograph.model.times import Duration
 
 S = TypeVar("S")
 
@@ -25,13 +26,10 @@ class Edge(msgspec.Struct, frozen=True):
     """The latest event time among those links."""
 
 
-class Vertex(ABC, Generic[S]):
-    """One vertex during one step. All that is done through it commits together, or not at all."""
+class Addressed(ABC):
+    """A vertex, live or as history has it."""
 
-    __slots__ = ("state",)
-
-    state: S
-    """Change it in place, or assign it."""
+    __slots__ = ()
 
     @property
     @abstractmethod
@@ -45,6 +43,15 @@ class Vertex(ABC, Generic[S]):
     @property
     def key(self) -> str:
         return key_of(self.id)
+
+
+class Vertex(Addressed, Generic[S]):
+    """One vertex during one step. All that is done through it commits together, or not at all."""
+
+    __slots__ = ("state",)
+
+    state: S
+    """Change it in place, or assign it."""
 
     @property
     @abstractmethod
@@ -99,7 +106,7 @@ class Vertex(ABC, Generic[S]):
         """Send a message along each outgoing edge, or along those with `label`."""
 
     @abstractmethod
-    def timer(self, name: str, msg: Any, after: timedelta | float | None = None, at: datetime | None = None) -> None:
+    def timer(self, name: str, msg: Any, after: Duration | None = None, at: datetime | None = None) -> None:
         """Send a durable message to this vertex later, by the wall clock. It replaces the timer of that name."""
 
     @abstractmethod

@@ -6,7 +6,7 @@ What a step sends is handed back, not posted, since the replay decides when each
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from chronograph.engine.batch import seal
@@ -19,6 +19,7 @@ from chronograph.engine.vertex import LiveVertex
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
 from chronograph.model.limits import MIB
+from chronograph.model.times import Duration
 from chronograph.replaying.steps import Delivery, Step
 from chronograph.wire import patches
 from chronograph.wire.control import Settings
@@ -41,7 +42,7 @@ class _Vertex(LiveVertex):
     _recorded: Mapping[str, Step]
     """By vertex, the steps that this turn runs again."""
 
-    def timer(self, name: str, msg: Any, after: timedelta | float | None = None, at: datetime | None = None) -> None:
+    def timer(self, name: str, msg: Any, after: Duration | None = None, at: datetime | None = None) -> None:
         super().timer(name, msg, after, at)
         step, event = self._recorded.get(self._row[0]), self._more().timers[name]
         for recorded in step.change.timers if step and step.change and event.after is not None else ():

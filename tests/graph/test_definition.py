@@ -45,6 +45,7 @@ class Required(cg.State):
 def keyed(v: cg.Vertex[Keyed], msg): ...
 def required(v: cg.Vertex[Required], msg): ...
 def listed(v: cg.Vertex[list], msg): ...
+def stately(v: Keyed, msg): ...
 def lonely(v): ...
 async def awaiting(v, msg): ...
 def forward(v, msg: "Nowhere"): ...  # noqa: F821
@@ -56,6 +57,7 @@ def forward(v, msg: "Nowhere"): ...  # noqa: F821
         (keyed, "'Key' of 'keyed' collides with the SQL column 'key'"),
         (required, "needs a default.*`name`"),
         (listed, "subclass of cg.State"),
+        (stately, r"write v: cg.Vertex\[Keyed\]"),
         (lonely, "two arguments"),
         (awaiting, "plain function"),
         (forward, "Nowhere"),
@@ -87,3 +89,34 @@ def test_kinds_and_messages_can_be_renamed():
 def test_an_app_needs_kafka():
     with pytest.raises(cg.InvalidValue, match="a worker needs Kafka"):
         cg.Graph("g").app()
+
+
+def test_a_class_in_the_place_of_a_message_is_refused():
+    class Deposit(cg.Message):
+        pass
+
+    with cg.connect("bank", ":memory:") as g, pytest.raises(cg.InvalidValue, match=r"an instance, like Deposit\("):
+        g.send("account/a", Deposit)
+
+
+def test_a_duration_may_be_text():
+    graph = cg.Graph("alarms", epoch_every="250ms", snapshot_every="1h30m", keep="2 weeks")
+    assert (graph.epoch_every, graph.snapshot_every.total_seconds(), graph.keep.days) == (0.25, 5400, 14)
+    with pytest.raises(cg.DefinitionError, match=r"keep: '1 month' is not a duration"):
+        cg.Graph("alarms", keep="1 month")
+
+    graph = cg.Graph("alarms")
+
+    @graph.behavior
+    def alarm(v, msg):
+        v.state["last"] = msg
+        if msg == "set":
+            v.timer("ring", "rang", after="2m")
+
+    with graph.test() as g:
+        assert isinstance(g, cg.Connection)
+        g.send("alarm/a", "set")
+        g.elapse(119)
+        assert g.get("alarm/a") == {"last": "set"}
+        g.elapse(1)
+        assert g.get("alarm/a") == {"last": "rang"}
