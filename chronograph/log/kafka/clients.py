@@ -10,11 +10,13 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
+from chronograph.log.kafka.repeats import Repeats
 from chronograph.model.errors import Denied, LogError, Unreachable
 
 _ENVIRONMENT_PREFIX = "CHRONOGRAPH_KAFKA_"
 _logger = logging.getLogger("chronograph.kafka")
 _logger.addHandler(logging.NullHandler())
+_logger.addFilter(Repeats())
 
 _SECRET = re.compile(r"passw|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
 
