@@ -1,7 +1,6 @@
 """Commands that make a new graph from the past of another."""
 
 import shlex
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -89,7 +88,7 @@ def _function(spec: str) -> Any:
     location, _, name = spec.rpartition(":")
     if not (location and name.isidentifier()):
         raise InvalidValue(f"--edit takes a file or module and a function in it, like edits.py:refund, not {spec!r}")
-    module = target.import_file(Path(location)) if location.endswith(".py") else target.import_module(location)
+    module = target.import_code(location)
     if not callable(function := getattr(module, name, None)):
         raise NotFound(f"{location} has no function {name}")
     return function

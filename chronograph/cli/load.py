@@ -11,15 +11,14 @@ from chronograph.cli.options import GraphArgument, Json, Timeout, Url
 from chronograph.cli.target import open_graph
 from chronograph.log.urls import TIMEOUT
 
-app = typer.Typer()
-
 Text = str | None
 
 
-@app.command()
 def load(
     graph: GraphArgument,
-    file: Annotated[Path, typer.Argument(help="Delimited text, JSON lines or Parquet, gzipped or not.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Delimited text, JSON lines or Parquet, gzipped or not.")
+    ],
     source: Annotated[Text, Option(help="The column of each edge's source: a name, or a position from 1.")] = None,
     target: Annotated[Text, Option(help="The column of each edge's target.")] = None,
     key: Annotated[Text, Option(help="In place of those two: the column of the vertex that a row is put into.")] = None,

@@ -28,7 +28,7 @@ def load(spec: str, url: str | None) -> tuple[Graph, ModuleType]:
         location, variable = spec, ""
     if url:
         os.environ["CHRONOGRAPH_URL"] = url  # For a module that calls `graph.app()`.
-    module = import_file(Path(location)) if location.endswith(".py") else import_module(location)
+    module = import_code(location)
     graphs = {
         name: value for name, value in vars(module).items() if isinstance(value, Graph) and variable in ("", name)
     }
@@ -39,7 +39,11 @@ def load(spec: str, url: str | None) -> tuple[Graph, ModuleType]:
     raise NotFound(f"{location} has no {variable or 'variable'} that is a cg.Graph")
 
 
-def import_file(path: Path) -> ModuleType:
+def import_code(location: str) -> ModuleType:
+    return _import_file(Path(location)) if location.endswith(".py") else _import_module(location)
+
+
+def _import_file(path: Path) -> ModuleType:
     # A file named like a module that is loaded already, `queue.py` say, must not replace it.
     name = path.stem if path.stem not in sys.modules else f"_graph_{path.stem}"
     spec = importlib.util.spec_from_file_location(name, path)
@@ -51,7 +55,7 @@ def import_file(path: Path) -> ModuleType:
     return module
 
 
-def import_module(name: str) -> ModuleType:
+def _import_module(name: str) -> ModuleType:
     if not name.isidentifier() and os.path.isfile(name):
         raise NotFound(f"{name} is no Python file; if it holds a graph, pass that graph's name, and --url {name}")
     missing = NotFound(f"there is no module {name}; pass the graph's Python file or module")
