@@ -199,9 +199,9 @@ class Engine:
                 end = min(end, intake_end + ANSWER_SECONDS)
             if self._steer(end) or any(shard.busy for shard in self._inboxes) or self._report():
                 if next_share <= now < intake_end:
-                    self._admit(refill, now + SHARE_SECONDS / 4, 1)
+                    self._admit(refill, SHARE_SECONDS / 4, 1)
                     next_share = ticks() + SHARE_SECONDS
-            elif now < intake_end and self._admit(refill, min(intake_end, now + ANSWER_SECONDS), ROUND_ROWS):
+            elif now < intake_end and self._admit(refill, min(intake_end - now, ANSWER_SECONDS), ROUND_ROWS):
                 next_share = ticks() + SHARE_SECONDS
             else:
                 cut_short = now >= intake_end
@@ -235,11 +235,11 @@ class Engine:
                 moved = True
         return moved
 
-    def _admit(self, refill: Callable[[], None], deadline: float, rows: int) -> bool:
-        """Give turns to commands and timers, until about so many rows are in."""
+    def _admit(self, refill: Callable[[], None], seconds: float, rows: int) -> bool:
+        """Give turns to commands and timers, until about so many rows are in. The time counts from after `refill`."""
         vertex, entrances = self.stepper.vertex, self._entrances
         refill()
-        vertex._deadline = deadline
+        vertex._deadline = self._clock.ticks() + seconds
         taken = idle = 0
         while idle < len(entrances) and taken < rows:
             entrances.rotate(-1)

@@ -113,6 +113,9 @@ class Log(Protocol):
     def flush(self) -> None:
         """Return once all that was appended is durable; raise if some of it is not."""
 
+    def post(self, records: Sequence[Outgoing]) -> None:
+        """Write records that may be lost, outside any transaction. It waits for no broker, and reports no failure."""
+
     def write(self, records: Sequence[Outgoing]) -> list[int]:
         """Append records durably, outside any transaction, and return their offsets."""
 

@@ -26,7 +26,7 @@ from chronograph.runtime.observing import Glance, Observer
 from chronograph.runtime.outside import Outside
 from chronograph.runtime.replica import Replica
 from chronograph.wire.calls import OpenCall
-from chronograph.wire.records import Outgoing, Place
+from chronograph.wire.records import Place
 from chronograph.wire.stamps import NEVER
 
 if TYPE_CHECKING:
@@ -187,19 +187,10 @@ class Tenure:
         while engine.wants_messages():
             records = self._inner.take(_INNER_RECORDS)
             if answers := engine.feed_inner(records):
-                self._answer(answers)
+                self._graph.log.post(answers)
             # Requests weigh nothing, so a flood of them must not keep this loop going.
             if len(records) < _INNER_RECORDS or records[-1].topic() == self._graph.topics.requests:
                 break
-
-    def _answer(self, answers: list[Outgoing]) -> None:
-        """Without waiting for the brokers. If an answer is lost, its client asks again."""
-        log = self._graph.log
-        with suppress(LogError):
-            for answer in answers:
-                log.append(answer.topic, answer.partition, answer.value, answer.key)
-            if log.embedded:
-                log.flush()
 
     def _refill(self) -> None:
         self._feed_inner()

@@ -65,6 +65,11 @@ def test_a_record_comes_back_as_it_was_written(log, graph):
     assert second.timestamp()[1] > 10**12
 
 
+def test_a_posted_record_arrives_without_a_flush(log, graph):
+    log.post([Outgoing(graph.topics.replies, 0, b"answer", b"token")])
+    assert eventually(lambda: values(log, (graph.topics.replies, 0))) == [b"answer"]
+
+
 def test_each_partition_keeps_its_order(log, graph):
     for number in range(20_000):
         log.append(graph.topics.commands, number % 2, b"%d" % number)

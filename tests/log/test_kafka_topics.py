@@ -1,5 +1,6 @@
 """Topics are made safe, and unsafe ones are refused."""
 
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +9,7 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 
 import chronograph as cg
 from chronograph.log.safety import require_safe
+from chronograph.wire.records import Outgoing
 from tests.support.bank import Deposit, bank
 from tests.support.workers import eventually
 
@@ -91,3 +93,14 @@ def test_a_flush_ends_though_another_thread_keeps_sending(kafka, name):
         finally:
             enough.set()
         sending.result()
+
+
+def test_posted_records_are_not_kept_and_their_failures_reach_nobody(kafka, admin, name):
+    admin.create_topics([NewTopic(small := f"{name}-small", 1, config={"max.message.bytes": "1000"})])[small].result()
+    with bank(name).connect(kafka.url) as g:
+        log = g.stored().log
+        log.post([Outgoing(small, 0, random.randbytes(10_000)), Outgoing(g.stored().topics.replies, 0, b"{}")])
+        eventually(lambda: log.post([]) or len(log._producer) == 0)
+        g.send("account/a", Deposit(1))
+        g.flush()
+        assert log.bounds([(small, 0)])[small, 0].end == 0

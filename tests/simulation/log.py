@@ -67,6 +67,10 @@ class SimulatedLog:
     def flush(self):
         pass
 
+    def post(self, records):
+        for record in records:
+            self.append(record.topic, record.partition, record.value, record.key, record.headers)
+
     def write(self, records):
         offsets = []
         for record in records:

@@ -40,7 +40,8 @@ class ByHand:
         self.g = graph.connect(":memory:", run=False)
         self.stored = stored = self.g.stored(create=True)
         self.log, self.topics, ticks = stored.log, stored.topics, itertools.count()
-        clock = Clock(lambda: 0, lambda: next(ticks) * TICK)
+        self.waited = 0.0
+        clock = Clock(lambda: 0, lambda: next(ticks) * TICK + self.waited)
         self.engine = Engine(graph, stored.uuid, partitions, [Store(graph, 0, partitions)], clock, lambda _: None)
         self._commands = self.log.reader({(self.topics.commands, 0): 0})
         self._inner = self.log.reader({(self.topics.requests, 0): 0, (self.topics.control, 0): 0})
@@ -67,10 +68,11 @@ class ByHand:
     def listen(self):
         return self.engine.feed_inner(self._inner.take(9))
 
-    def run(self):
+    def run(self, refill_seconds=0.0):
         def refill():
+            self.waited += refill_seconds
             if self.engine.wants_commands():
-                self.engine.feed_commands(self._commands.take(100))
+                self.engine.feed_commands(self._commands.take(engines.ROUND_ROWS))
 
         return self.engine.run(refill, self.listen)
 
@@ -84,6 +86,12 @@ def test_a_batch_says_whether_the_work_ran_out():
         full, rest = rig.run(), rig.run()
     assert full.cut_short and full.steps > FULL_BATCH * 0.8
     assert not rest.cut_short and full.steps + rest.steps == FULL_BATCH * 3 // 2
+
+
+def test_a_slow_log_does_not_use_up_the_turns_of_commands():
+    with ByHand() as rig:
+        rig.send(FULL_BATCH)
+        assert rig.run(refill_seconds=1.1 * engines.ANSWER_SECONDS).steps > FULL_BATCH / 4
 
 
 def test_a_get_or_an_operation_ends_its_batch_early_and_no_later_one():

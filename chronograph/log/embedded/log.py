@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import cast
 
 from chronograph.log.embedded.database import Database, Entry
@@ -84,6 +85,10 @@ class EmbeddedLog:
                 self._database.append(self._buffer)
                 self._buffer.clear()
                 self._buffered = 0
+
+    def post(self, records: Sequence[Outgoing]) -> None:
+        with suppress(LogError):
+            self.write(records)
 
     def write(self, records: Sequence[Outgoing]) -> list[int]:
         now = time.time_ns() // 10**6

@@ -151,6 +151,15 @@ class KafkaLog:
         if (error.fatal() or error.code() == KafkaError._FATAL) and self._producer is producer:
             self._producer = None
 
+    def post(self, records: Sequence[Outgoing]) -> None:
+        producer = self._plain_producer()
+        try:
+            for record in records:
+                produce(producer, record, lambda error, message: None)  # Else a failure would be the next flush's.
+            serve(producer.poll, 0)  # A record stays in memory until its report is served.
+        except KafkaException as error:
+            self._forget(producer, error.args[0])
+
     def write(self, records: Sequence[Outgoing]) -> list[int]:
         producer = self._plain_producer()
         results: dict[int, KafkaError | int] = {}
