@@ -90,6 +90,10 @@ class Extent:
         """False if no step has a value there."""
         return any(column in summary.used for share in self.shares for summary in share.summaries)
 
+    @property
+    def large_bytes(self) -> int:
+        return sum(summary.large_bytes for share in self.shares for summary in share.summaries)
+
     def files(self, table: TableName) -> list[HeldFile]:
         return [segment.files[table] for share in self.shares for segment in share.segments if table in segment.files]
 

@@ -11,7 +11,7 @@ import tempfile
 import threading
 import weakref
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,29 +25,41 @@ if TYPE_CHECKING:
     from pyarrow.parquet import FileMetaData
 
 _BACKDATE_SECONDS = 10
+_GROUP_BYTES = 8 * MIB
+"""DuckDB holds up to 2,048 rows of a row group at once, however wide they are, and cannot spill them."""
 
 
 class Damaged(ChronographError):
     """A cached file is gone or changed. The cache catches this, and copies that stretch of the log again."""
 
 
-def encode(table: pa.Table, group_rows: int) -> pa.Buffer:
+def row_groups(table: pa.Table, rows: int) -> list[pa.Table]:
+    """Slices of so many rows, or of fewer where rows are wide."""
+    return [group for start in range(0, len(table), rows) for group in _halved(table.slice(start, rows))]
+
+
+def _halved(group: pa.Table) -> list[pa.Table]:
+    if len(group) == 1 or group.nbytes <= _GROUP_BYTES:
+        return [group]
+    return [*_halved(group.slice(0, len(group) // 2)), *_halved(group.slice(len(group) // 2))]
+
+
+def encode(schema: pa.Schema, groups: Iterable[pa.Table]) -> pa.Buffer:
     import pyarrow.parquet as pq  # An algorithm whose links are cached reads no Parquet.
 
     sink = pa.BufferOutputStream()
-    numbers = [
-        field.name for field in table.schema if pa.types.is_integer(field.type) or pa.types.is_timestamp(field.type)
-    ]
-    pq.write_table(
-        table,
+    numbers = [field.name for field in schema if pa.types.is_integer(field.type) or pa.types.is_timestamp(field.type)]
+    with pq.ParquetWriter(
         sink,
-        row_group_size=group_rows,
+        schema,
         compression="lz4",
         column_encoding=dict.fromkeys(numbers, "DELTA_BINARY_PACKED"),
         use_dictionary=False,
         write_statistics=[*numbers, "vertex", "removed", "behavior"],
         store_schema=False,
-    )
+    ) as writer:
+        for group in groups:
+            writer.write_table(group)
     return sink.getvalue()
 
 

@@ -71,7 +71,8 @@ def _table(rows: Sequence[Row]) -> pa.Table:
 
 
 def _file(tables: Sequence[pa.Table]) -> HeldFile:
-    return HeldFile.anonymous(files.encode(pa.concat_tables(tables), 65_536))
+    table = pa.concat_tables(tables)
+    return HeldFile.anonymous(files.encode(table.schema, files.row_groups(table, 65_536)))
 
 
 class Search:

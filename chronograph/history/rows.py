@@ -17,7 +17,7 @@ from chronograph.model.addresses import kind_of
 from chronograph.model.errors import LogDamaged
 from chronograph.wire.arrays import from_numpy, mask, strings, to_numpy
 from chronograph.wire.links import read_links
-from chronograph.wire.steps import NO_COPY, REMOVED, StepBlock, Turn
+from chronograph.wire.steps import NO_COPY, REMOVED, SMALL_STATE_BYTES, StepBlock, Turn
 
 BASE: Final = -1
 """The step of the rows that stand for all before the horizon."""
@@ -69,9 +69,12 @@ class Summary(msgspec.Struct, frozen=True):
     """Which of `patch`, `tables` and `removed` any step has. Most graphs need no SQL for some of them."""
     linked: int | None = None
     """In a base, whose rows are never merged with others: the latest time of an edge."""
+    large_bytes: int = 0
+    """The size of all copies of large states. Their patches weigh about as much."""
 
     def __add__(self, later: "Summary") -> "Summary":
-        return Summary(later.kinds | self.kinds, sorted({*self.used, *later.used}))
+        used = sorted({*self.used, *later.used})
+        return Summary(later.kinds | self.kinds, used, large_bytes=self.large_bytes + later.large_bytes)
 
 
 class Rows(NamedTuple):
@@ -202,7 +205,9 @@ def summarize(steps: pa.Table) -> Summary:
     used = [name for name in ("patch", "tables") if steps[name].null_count < len(steps)]
     if pc.any(steps["removed"]).as_py():
         used.append("removed")
-    return Summary(_kinds(steps.select(["vertex", "step"]).filter(steps["copied"])), used)
+    sizes = to_numpy(pc.binary_length(steps["state"]).drop_null())
+    large_bytes = int(sizes[sizes > SMALL_STATE_BYTES].sum())
+    return Summary(_kinds(steps.select(["vertex", "step"]).filter(steps["copied"])), used, large_bytes=large_bytes)
 
 
 def _kinds(steps: pa.Table) -> dict[str, int]:

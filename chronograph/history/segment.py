@@ -44,13 +44,14 @@ def encode_marks(marks: Sequence[Mark]) -> pa.Table:
 def build(shard: int, before: Mark, last: Mark, rows: Rows, marks: pa.Table) -> tuple[Manifest, dict[Role, pa.Buffer]]:
     """A manifest, and the contents of its files."""
     steps = sort_by_vertex(rows.steps)
-    contents: dict[Role, pa.Buffer] = {"marks": files.encode(marks, _GROUP_MARKS)}
+    pages = (marks.slice(start, _GROUP_MARKS) for start in range(0, len(marks), _GROUP_MARKS))
+    contents: dict[Role, pa.Buffer] = {"marks": files.encode(marks.schema, pages)}
+    shares = files.row_groups(steps, _GROUP_ROWS)
     if len(steps):
-        contents["steps"] = files.encode(steps, _GROUP_ROWS)
+        contents["steps"] = files.encode(steps.schema, shares)
     if len(rows.edges):
-        contents["edges"] = files.encode(sort_by_vertex(rows.edges), 4 * _GROUP_ROWS)
-    shares = (steps["vertex"].slice(start, _GROUP_ROWS) for start in range(0, len(steps), _GROUP_ROWS))
-    groups = [(share[0].as_py(), share[-1].as_py()) for share in shares]
+        contents["edges"] = files.encode(EDGES, files.row_groups(sort_by_vertex(rows.edges), 4 * _GROUP_ROWS))
+    groups = [(share["vertex"][0].as_py(), share["vertex"][-1].as_py()) for share in shares]
     weight = steps.nbytes + rows.edges.nbytes + marks.nbytes
     checksums = {role: zlib.crc32(data) for role, data in contents.items()}
     return Manifest(shard, before, last, weight, rows.summary, groups, checksums), contents

@@ -10,7 +10,8 @@ from typing import Final
 from chronograph.history.database import Cursor, attach, literal
 from chronograph.history.extent import Extent, TableName
 from chronograph.history.rows import BASE
-from chronograph.wire.steps import UNSENT_OPS
+from chronograph.model.limits import MIB
+from chronograph.wire.steps import SMALL_STATE_BYTES, UNSENT_OPS
 
 STEPS: Final = '"log/steps"'
 EDGES: Final = '"log/edges"'
@@ -32,17 +33,20 @@ def attach_rows(cursor: Cursor, extent: Extent, table: TableName, name: str | No
     return attach(cursor, name or f"log/{table}", extent.files(table), extent.tail(table), condition)
 
 
-_EVENTS = f"""
-    select vertex, version, recorded_at, time, sender, case when sender is not null then cause end as sender_version,
-        command::json as command,
-        chronograph_patch(
-            nullif(lag(case when removed then '' else state end ignore nulls) over own, ''),
-            state, removed, patch, tables
-        )::json as patch,
-        error
+_SORTED_BYTES = 4 * MIB
+"""Up to so many bytes of large states go through a sort, which saves a second scan."""
+
+_PREVIOUS = """nullif(
+    lag(case when removed then '' else state end ignore nulls) over (partition by vertex order by version), ''
+)"""
+
+_SLIM_STEPS = f"""(
+    select patch is not null as patched, strlen(state) > {SMALL_STATE_BYTES} as large, * replace (
+        case when not patched then command end as command, case when large then '{{}}' else state end as state
+    )
     from {STEPS}
-    window own as (partition by vertex order by version)
-"""
+)"""
+"""Of a large state, a later step needs to know only that there was one."""
 
 _EDGE_EVENTS = f"""
     select vertex as source, target, label, case count when 0 then 'unlink' else 'link' end as op,
@@ -52,8 +56,27 @@ _EDGE_EVENTS = f"""
 
 
 def events(extent: Extent) -> str:
-    """A base is no event, though the next step's patch starts from it."""
-    return f"{_EVENTS} qualify step != {BASE}" if extent.horizon else _EVENTS
+    """A base is no event, though the next step's patch starts from it.
+
+    Finding each step's previous state is a sort, which wide rows do not fit. Those with a logged patch go around it.
+    """
+    if extent.large_bytes < _SORTED_BYTES:
+        return _events(f"{STEPS} qualify step != {BASE}" if extent.horizon else STEPS, _PREVIOUS, "state", "patch")
+    unpatched = f"{_SLIM_STEPS} qualify not patched and step != {BASE}"
+    return f"""
+        {_events(unpatched, _PREVIOUS, "case when not large then state end", "null")}
+        union all
+        {_events(f"{STEPS} where patch is not null", "null", "null", "patch")}
+    """
+
+
+def _events(steps: str, previous: str, state: str, patch: str) -> str:
+    return f"""
+        select vertex, version, recorded_at, time, sender,
+            case when sender is not null then cause end as sender_version, command::json as command,
+            chronograph_patch({previous}, {state}, removed, {patch}, tables)::json as patch, error
+        from {steps}
+    """
 
 
 def edge_events(extent: Extent) -> str:

@@ -20,6 +20,8 @@ def eager(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr("chronograph.history.shard.SEGMENT_BYTES", 8192)
     monkeypatch.setattr("chronograph.history.segment._GROUP_ROWS", 7)
     monkeypatch.setattr("chronograph.history.segment._GROUP_MARKS", 3)
+    monkeypatch.setattr("chronograph.history.files._GROUP_BYTES", 2048)
+    monkeypatch.setattr("chronograph.history.views._SORTED_BYTES", 1)
 
 
 @pytest.fixture

@@ -107,7 +107,7 @@ def test_a_view_shows_its_bounds_as_text(snapshot):
         (lambda view: view.rolling("1d", "-1"), "at least a microsecond"),
         (lambda view: view.rolling("1 month"), "months and years vary"),
         (lambda view: view.rolling("1M"), "not a duration"),
-        (lambda view: view.rolling("nan"), "a duration must be"),
+        (lambda view: view.rolling("nan"), "a duration is a timedelta"),
         (lambda view: view.subgraph(kind="person/a"), "is no kind"),
         (lambda view: view.subgraph(label=5), "must be text"),
     ],
