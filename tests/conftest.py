@@ -18,7 +18,7 @@ settings.load_profile("seeded")
 # only compute stand among those that mostly wait, so that no core idles.
 ORDER = """
     faults/test_fault_run simulation/test_simulation faults/test_runaways faults/test_outages connect/ simulation/
-    control/test_example_rescale control/test_controllers_scaling ui/ control/ branches/
+    control/test_example_rescale control/test_controllers_scaling ui/ control/ branches/ released/
     faults/ test_broker test_notebooks workers/ operators/ test_ cli/ examples/ *
     triggers/ past/ programs/ computing/ history/ algorithms/ wire/
 """.split()  # noqa: SIM905
