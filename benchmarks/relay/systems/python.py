@@ -48,7 +48,8 @@ class Faust(PythonSystem):
     packages = ("faust-streaming", "0.15.3", "aiokafka<0.15", "cramjam", "orjson", "uvloop")
     title = f"Faust {packages[1]}, at least once"
     # It commits only its offsets, and no output waits for that, so it has no interval to tune.
-    commit_intervals = dict.fromkeys((("backlog", 1), ("backlog-hops", 1), ("backlog", 2)), (None,))
+    # Two of its workers leave this job's first commands unfinished, so it runs with one.
+    commit_intervals = dict.fromkeys((("backlog", 1), ("backlog-hops", 1)), (None,))
     modest_rate = 1500
     # Creating all accounts would take longer than its measures.
     preloaded = False
