@@ -201,7 +201,7 @@ class Engine:
                 if next_share <= now < intake_end:
                     self._admit(refill, SHARE_SECONDS / 4, 1)
                     next_share = ticks() + SHARE_SECONDS
-            elif now < intake_end and self._admit(refill, min(intake_end - now, ANSWER_SECONDS), ROUND_ROWS):
+            elif now < intake_end and self._admit(refill, min(intake_end - now, SHARE_SECONDS), ROUND_ROWS):
                 next_share = ticks() + SHARE_SECONDS
             else:
                 cut_short = now >= intake_end

@@ -91,7 +91,7 @@ def test_a_batch_says_whether_the_work_ran_out():
 def test_a_slow_log_does_not_use_up_the_turns_of_commands():
     with ByHand() as rig:
         rig.send(FULL_BATCH)
-        assert rig.run(refill_seconds=1.1 * engines.ANSWER_SECONDS).steps > FULL_BATCH / 4
+        assert rig.run(refill_seconds=1.1 * engines.SHARE_SECONDS).steps > FULL_BATCH / 4
 
 
 def test_a_get_or_an_operation_ends_its_batch_early_and_no_later_one():
@@ -101,7 +101,7 @@ def test_a_get_or_an_operation_ends_its_batch_early_and_no_later_one():
             ask()
             batch = rig.run()
             assert [record.key for record in rig.written(batch, rig.topics.replies)] == [b"token"]
-            assert batch.cut_short and 0 < batch.steps < FULL_BATCH / 4
+            assert batch.cut_short and 0 < batch.steps < FULL_BATCH / 2
         assert rig.run().steps > FULL_BATCH * 0.8
 
 
@@ -111,7 +111,7 @@ def test_so_does_an_operation_on_its_way_to_another_worker():
         rig.look()
         batch = rig.run()
     assert [record.partition for record in rig.written(batch, rig.topics.messages)] == [1]
-    assert 0 < batch.steps < FULL_BATCH / 4
+    assert 0 < batch.steps < FULL_BATCH / 2
 
 
 def test_only_a_committed_epoch_is_answered_outside_the_transaction():
