@@ -26,7 +26,8 @@ from chronograph.wire.topics import Topics
 INTAKE_SECONDS = 0.08
 """A batch takes new commands for this long. It then has as long again to finish what they started."""
 SHARE_SECONDS = 0.02
-"""While messages wait, commands and timers get one turn this often, of at most a quarter of this time."""
+"""While messages wait, commands and timers get one turn this often, of at most a quarter of this time. Otherwise
+they run this long before the batch looks around."""
 ANSWER_SECONDS = 0.01
 """Once a client waits for a batch, it takes no commands beyond this age, and ends within as long again."""
 LISTEN_SECONDS = 0.004
