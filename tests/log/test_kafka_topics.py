@@ -8,6 +8,8 @@ import pytest
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 import chronograph as cg
+from chronograph.log.kafka import asking
+from chronograph.log.kafka.admin import Admin
 from chronograph.log.safety import require_safe
 from chronograph.wire.records import Outgoing
 from tests.support.bank import Deposit, bank
@@ -75,6 +77,25 @@ def test_a_lost_topic_of_record_is_not_made_again_but_checkpoints_are(kafka, adm
         delete(f"{name}.events")
         with pytest.raises(cg.UnsafeTopics, match=f"{name}.events is missing"):
             workers.thread(graph, kafka.url)
+
+
+def test_a_topic_deleted_just_before_its_settings_are_read_is_missing(kafka, admin, name, monkeypatch):
+    with bank(name, 1).connect(kafka.url) as g:
+        log, topics, read_settings = g.stored().log, g.stored().topics, Admin._configs
+        doomed = [topics.plans, topics.attempts]
+
+        def delete_and_read_settings(self, kind, names, *arguments):
+            for topic in set(doomed) & set(names):
+                doomed.remove(topic)
+                admin.delete_topics([topic])[topic].result()
+                eventually(lambda topic=topic: topic not in log.topic_names())
+            return read_settings(self, kind, names, *arguments)
+
+        monkeypatch.setattr(Admin, "_configs", delete_and_read_settings)
+        monkeypatch.setattr(asking, "_SETTLING_SECONDS", 0.2)
+        assert list(log.describe([topics.plans, topics.events])) == [topics.events]
+        assert "there is no such topic" in log.refusal(topics.attempts, 1, keyed=True)
+        assert not doomed
 
 
 def test_a_flush_ends_though_another_thread_keeps_sending(kafka, name):

@@ -19,7 +19,7 @@ from confluent_kafka.admin import (
 from chronograph.log.kafka.asking import UNKNOWN, Asker
 from chronograph.log.kafka.clients import DENIED, Clients
 from chronograph.log.protocol import Bounds, TopicInfo
-from chronograph.model.errors import LogError
+from chronograph.model.errors import LogError, Unreachable
 from chronograph.wire.records import Place
 from chronograph.wire.topics import TopicSpec
 
@@ -68,12 +68,23 @@ class Admin:
         )
         return {key.name: {name: entry.value for name, entry in entries.items()} for key, entries in found.items()}
 
+    def _with_settings(
+        self, topics: Iterable[str], tolerated: Collection[int] = ()
+    ) -> dict[str, tuple[Any, dict[str, str]]]:
+        """Each topic's description and settings. One that is deleted between the two requests is left out."""
+        found = self._descriptions(topics, tolerated)
+        try:
+            configs = self._configs(ResourceType.TOPIC, found, tolerated)
+        except LogError as error:
+            if isinstance(error, Unreachable) or (left := self._descriptions(found, tolerated)).keys() == found.keys():
+                raise
+            return self._with_settings(left, tolerated) if left else {}
+        return {name: (topic, configs.get(name, {})) for name, topic in found.items()}
+
     def describe(self, topics: Iterable[str]) -> dict[str, TopicInfo]:
-        found = self._descriptions(topics)
-        configs = self._configs(ResourceType.TOPIC, found)
         return {
-            name: TopicInfo(len(topic.partitions), min(len(part.replicas) for part in topic.partitions), configs[name])
-            for name, topic in found.items()
+            name: TopicInfo(len(topic.partitions), min(len(part.replicas) for part in topic.partitions), settings)
+            for name, (topic, settings) in self._with_settings(topics).items()
         }
 
     def partition_counts(self, topics: Iterable[str]) -> dict[str, int]:
@@ -85,13 +96,14 @@ class Admin:
 
     def writable(self, topic: str) -> Mapping[str, str] | str:
         """The settings of a topic that this client may write to, or else why it may not."""
-        description = self._descriptions([topic], {*DENIED, KafkaError.TOPIC_EXCEPTION}).get(topic)
-        if description is None:
+        found = self._with_settings([topic], {*DENIED, KafkaError.TOPIC_EXCEPTION})
+        if not found:
             return "there is no such topic, or this worker may not see it; create it"
+        description, settings = found[topic]
         allowed = description.authorized_operations
         if description.is_internal or (allowed and not {AclOperation.WRITE, AclOperation.ALL} & set(allowed)):
             return "this worker may not write to it"
-        return self._configs(ResourceType.TOPIC, [topic], DENIED).get(topic, {})
+        return settings
 
     def create(self, specs: Sequence[TopicSpec]) -> None:
         metadata = self._metadata()
