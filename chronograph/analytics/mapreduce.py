@@ -4,10 +4,10 @@ Chunks are cut the same way whoever runs them, and their results are joined in o
 order of address, with or without an executor.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import closing
-from typing import Any, TypeVar
+from typing import Any
 
 from chronograph.analytics.chunks import Chunk, EdgeChunk, Groups, Map, PairChunk, VertexChunk
 from chronograph.analytics.executing import run_on
@@ -16,8 +16,8 @@ from chronograph.analytics.reading import read_rows, read_states
 from chronograph.analytics.spool import Spool
 from chronograph.history.progress import Bar
 from chronograph.history.scope import Scope, scope_of
+from chronograph.model.portions import portions
 
-T = TypeVar("T")
 Reduce = Callable[[Any, list[Any]], Any]
 
 CHUNK_BYTES = 1 << 20
@@ -27,7 +27,7 @@ _ROW_BYTES = 256
 
 def map_vertices(scope: Scope, map: Map, reduce: Reduce, executor: Executor | None) -> dict[Any, Any]:
     states = read_states(scope)
-    chunks = (VertexChunk(rows, states) for rows in _cut(read_rows(scope, "Mapping vertices"), _weigh))
+    chunks = (VertexChunk(rows, states) for rows in portions(read_rows(scope, "Mapping vertices"), _weigh, CHUNK_BYTES))
     return _map_reduce(chunks, states, map, reduce, executor)
 
 
@@ -43,7 +43,7 @@ def map_edges(scope: Scope, map: Map, reduce: Reduce, executor: Executor | None)
 
     def chunks() -> Iterator[Chunk]:
         spool = Spool(read_rows(scope, "Reading vertices"))
-        yield from (EdgeChunk(rows, spool, states) for rows in _cut(sources(spool), _weigh))
+        yield from (EdgeChunk(rows, spool, states) for rows in portions(sources(spool), _weigh, CHUNK_BYTES))
 
     return _map_reduce(chunks(), states, map, reduce, executor)
 
@@ -52,7 +52,7 @@ def map_temporal(view: object, later: Scope, map: Map, reduce: Reduce, executor:
     earlier = scope_of(view, "map_temporal")
     old, new = read_states(earlier), read_states(later)
     pairs = _pair(_living(earlier, None), _living(later, "Mapping vertices"))
-    chunks = (PairChunk(part, old, new) for part in _cut(pairs, lambda pair: _weigh(pair[0]) + _weigh(pair[1])))
+    chunks = (PairChunk(part, old, new) for part in portions(pairs, lambda pair: sum(map(_weigh, pair)), CHUNK_BYTES))
     return _map_reduce(chunks, new, map, reduce, executor)
 
 
@@ -80,19 +80,6 @@ def _pair(earlier: Iterator[Row], later: Iterator[Row]) -> Iterator[tuple[Row | 
 
 def _weigh(row: Row | None) -> int:
     return 0 if row is None else _ROW_BYTES + len(row.state or b"") + len(row.edges or b"")
-
-
-def _cut(items: Iterable[T], weigh: Callable[[T], int]) -> Iterator[list[T]]:
-    part: list[T] = []
-    weight = 0
-    for item in items:
-        part.append(item)
-        weight += weigh(item)
-        if weight >= CHUNK_BYTES:
-            yield part
-            part, weight = [], 0
-    if part:
-        yield part
 
 
 def _map_reduce(

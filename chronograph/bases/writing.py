@@ -16,6 +16,7 @@ from chronograph.log.horizon import LEDGER, PAGE, REMOVALS, Base, Horizon, recor
 from chronograph.log.stored import StoredGraph
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import MIB
+from chronograph.model.portions import portions
 from chronograph.wire import parts
 from chronograph.wire.records import Outgoing
 
@@ -46,16 +47,14 @@ def draft(graph: StoredGraph, stores: Iterable[Store], number: int, offsets: tup
 
 
 def _write(graph: StoredGraph, store: Store, id: str, events: int) -> Base:
-    waiting: list[Outgoing] = []
     offsets: list[int] = []
-    checksum = size = 0
-    for sort, value in _values(store):
-        if size > _WRITE_BYTES:
-            offsets += graph.log.write(waiting)
-            waiting, size = [], 0
-        waiting += parts.split(graph.topics.bases, store.shard, value, record_key(id, sort))
-        checksum, size = zlib.crc32(value, checksum), size + len(value)
-    offsets += graph.log.write(waiting)
+    checksum = 0
+    for portion in portions(_values(store), lambda each: len(each[1]), _WRITE_BYTES):
+        records: list[Outgoing] = []
+        for sort, value in portion:
+            records += parts.split(graph.topics.bases, store.shard, value, record_key(id, sort))
+            checksum = zlib.crc32(value, checksum)
+        offsets += graph.log.write(records)
     return Base(offsets[0], offsets[-1] + 1, checksum, store.ledger.steps, events)
 
 

@@ -15,6 +15,7 @@ from chronograph.log.safety import problems
 from chronograph.log.stored import CLAIM, IDENTITY, StoredGraph
 from chronograph.model.errors import InvalidValue, NotFound, UnsafeTopics
 from chronograph.model.limits import MIB
+from chronograph.model.portions import portions
 from chronograph.wire.records import Outgoing
 from chronograph.wire.topics import Topics
 
@@ -71,15 +72,7 @@ def copy(scratch: StoredGraph, log: Log, closed: int) -> None:
 
 
 def _shares(records: Iterable[Outgoing]) -> Iterator[list[Outgoing]]:
-    share: list[Outgoing] = []
-    size = 0
-    for record in records:
-        share.append(record)
-        if (size := size + len(record.value) + _RECORD_BYTES) > _WRITE_BYTES:
-            yield share
-            share, size = [], 0
-    if share:
-        yield share
+    return portions(records, lambda record: len(record.value) + _RECORD_BYTES, _WRITE_BYTES)
 
 
 def _taken(log: Log, name: str) -> InvalidValue:

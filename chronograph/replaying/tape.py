@@ -8,6 +8,7 @@ import heapq
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import chain
 
 from chronograph.history.cache import Cache
 from chronograph.history.cut import Mark, Position, origins, padded, require_kept
@@ -17,6 +18,7 @@ from chronograph.log.reading import read, scan
 from chronograph.log.stored import StoredGraph
 from chronograph.model.errors import LogDamaged
 from chronograph.model.limits import MIB
+from chronograph.model.portions import portions
 from chronograph.replaying.steps import Step, Stretch, read_steps
 from chronograph.wire.control import Settings
 from chronograph.wire.records import Record
@@ -92,14 +94,8 @@ def blocks(graph: StoredGraph, shard: int, stream: BlockStream, end: int) -> Ite
 
 
 def _chunk(graph: StoredGraph, shard: int, start: int, end: int) -> list[Record]:
-    chunk: list[Record] = []
-    size = 0
     with closing(scan(graph.log, {(graph.topics.events, shard): (start, end)})) as slices:  # type: ignore[type-var]
-        for record in (record for records in slices for record in records):
-            chunk.append(record)
-            if (size := size + len(record.value() or b"")) > _CHUNK_BYTES:
-                break
-    return chunk
+        return next(portions(chain.from_iterable(slices), lambda record: len(record.value() or b""), _CHUNK_BYTES), [])
 
 
 def unhandled(graph: StoredGraph, cut: Sequence[Mark]) -> Iterator[Step]:
