@@ -42,19 +42,17 @@ def stores_at(graph: StoredGraph, definition: Definition, position: Position) ->
     exact. The rest of it, and `progress`, `agenda` and `loads`, are those of the last whole block.
     """
     done = 0
-    while True:
-        start = horizon.current(graph)
+
+    def attempt(start: Horizon | None) -> Iterator[PastStore]:
+        nonlocal done
         require_kept(graph.name, start, position)
-        try:
-            with showing(f"Rebuilding {graph.name}", start, position.steps) as observe:
-                for store in Recall(graph, definition, start, position, observe).stores(first=done):
-                    yield store
-                    done += 1
-                    del store  # Or it would stay in memory while the next is built.
-            return
-        except LogDamaged:
-            if horizon.current(graph) == start:  # Else a pruner overtook the read, which goes on from the new base.
-                raise
+        with showing(f"Rebuilding {graph.name}", start, position.steps) as observe:
+            for store in Recall(graph, definition, start, position, observe).stores(first=done):
+                yield store
+                done += 1
+                del store  # Or it would stay in memory while the next is built.
+
+    return horizon.streaming(graph, attempt)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ first in the log counts. So the horizon never moves back, however pruners race.
 """
 
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Final, TypeVar
 
 import msgspec
@@ -91,15 +91,22 @@ def among(entries: Mapping[str, Any]) -> Horizon | None:
     return msgspec.convert(entries[HORIZON], Horizon) if HORIZON in entries else None
 
 
-def steadily(graph: StoredGraph, attempt: Callable[[Horizon | None], T]) -> T:
+def streaming(graph: StoredGraph, attempt: Callable[[Horizon | None], Iterable[T]]) -> Iterator[T]:
     """Read the log from the current horizon, and again from the next whenever a pruner overtakes the read."""
     while True:
         start = current(graph)
         try:
-            return attempt(start)
+            yield from attempt(start)
+            return
         except LogDamaged:
             if current(graph) == start:
                 raise
+
+
+def steadily(graph: StoredGraph, attempt: Callable[[Horizon | None], T]) -> T:
+    """`streaming`, for a read with one result."""
+    (result,) = streaming(graph, lambda start: [attempt(start)])
+    return result
 
 
 def publish(graph: StoredGraph, horizon: Horizon) -> bool:

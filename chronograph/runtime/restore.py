@@ -33,15 +33,12 @@ def restore(
 
     Whatever is in `replicas` is consistent at each pause, so a restore that is cut short is not wasted.
     """
-    while True:
-        start = horizon.current(graph)
-        try:
-            yield from _load(graph, definition, shards, replicas, start)
-            yield from _fold(graph, shards, replicas)
-            return
-        except LogDamaged:
-            if horizon.current(graph) == start:  # Else a pruner overtook the read, which goes on from the new base.
-                raise
+
+    def attempt(start: Horizon | None) -> Iterator[None]:
+        yield from _load(graph, definition, shards, replicas, start)
+        yield from _fold(graph, shards, replicas)
+
+    return horizon.streaming(graph, attempt)
 
 
 def _load(
