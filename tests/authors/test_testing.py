@@ -3,6 +3,8 @@
 import asyncio
 import random
 from datetime import UTC, datetime, timedelta
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
@@ -109,8 +111,10 @@ def test_settle_runs_timers_that_are_due(g):
     assert len(g.history("clock/a")) == 2
 
 
-def test_a_timer_that_never_lets_time_pass_is_reported():
-    with pytest.raises(cg.Timeout, match="after=0"), graph.test(START, timeout=3) as g:
+def test_a_timer_that_never_lets_time_pass_is_reported(monkeypatch):
+    """Only the wait for timers has a clock that races, so none of the settles within it times out first."""
+    with pytest.raises(cg.Timeout, match=r"after 60 s.*after=0"), graph.test(START, timeout=60) as g:
+        monkeypatch.setattr("chronograph.client.testing.time", SimpleNamespace(monotonic=count(step=10).__next__))
         g.send("clock/a", {"set": {"spin": 0}, "again": 0})
         g.elapse(1)
 

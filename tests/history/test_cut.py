@@ -128,6 +128,7 @@ def test_a_snapshot_never_stops_short_of_its_floor(world: World, monkeypatch: py
     assert sum(reader.snapshot().steps) == 0
     with pytest.raises(Timeout, match="still open"):
         reader.snapshot(floor)
+    world.log.timeout = 60
     monkeypatch.setattr("time.sleep", lambda _: world.log.veils.clear())
     assert reader.snapshot(floor).steps == floor
 
