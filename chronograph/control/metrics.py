@@ -7,11 +7,9 @@ from itertools import pairwise
 
 import msgspec
 
-from chronograph.control.parameter import Parameter
 from chronograph.control.sampling import Recent, Sample
 from chronograph.engine.engine import INTAKE_SECONDS
 from chronograph.log.stored import StoredGraph
-from chronograph.model.control import BATCH_SECONDS
 
 _SAMPLES_MAX = 1024
 _HOT_MAX = 32
@@ -43,7 +41,6 @@ class Watch:
     def __init__(self, graph: StoredGraph, ingresses: Collection[str]) -> None:
         self.graph = graph
         self.streaks: dict[str, int] = {}
-        self.batch_limit = Parameter(graph, BATCH_SECONDS)
         self._ingresses = ingresses
         self._samples = deque([Sample(graph, ingresses, None)], _SAMPLES_MAX)
 
@@ -152,10 +149,10 @@ class Metrics:
         """How long the latest batches ran, on average; 0 if there were none."""
         return self._recent.batch_seconds()
 
-    @cached_property
+    @property
     def batch_limit(self) -> float:
-        """For how long a batch may take in new commands, as last set by a controller or by hand."""
-        return float(self._watch.batch_limit.value() or INTAKE_SECONDS)
+        """For how long a batch may take in new commands, whoever set that."""
+        return self._samples[-1].batch_limit or INTAKE_SECONDS
 
     @cached_property
     def hot(self) -> list[HotVertex]:

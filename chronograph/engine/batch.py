@@ -56,7 +56,7 @@ def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
             if not shard.duties.frozen:  # Else vertices may come and go, and the engine is then made anew.
                 shard.roster.catch_up()
             batch.scatters |= bool(shard.store.settings.moved)
-            ledger.held = shard.rounds.held
+            ledger.held, ledger.batch_seconds = shard.rounds.held, shard.store.settings.batch_seconds
             block = draft.block(ledger, blocks)
             data = block.encode()
             records += parts.split(topics.events, shard.index, data)

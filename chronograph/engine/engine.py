@@ -14,7 +14,6 @@ from chronograph.engine.progress import COORDINATOR
 from chronograph.engine.shard import TURN_ROWS, Screen, Shard
 from chronograph.engine.stepper import Refusal, Stepper
 from chronograph.engine.store import Store
-from chronograph.model.control import BATCH_SECONDS
 from chronograph.model.definition import Definition
 from chronograph.model.limits import MIB
 from chronograph.wire.calls import Result
@@ -72,8 +71,7 @@ class Engine:
 
     @property
     def intake(self) -> float:
-        tuned = self._any.settings.params.get(BATCH_SECONDS)
-        return float(tuned[1]) if tuned else INTAKE_SECONDS
+        return self._any.settings.batch_seconds or INTAKE_SECONDS
 
     @property
     def rehoming(self) -> bool:

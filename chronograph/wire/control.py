@@ -6,6 +6,7 @@ from typing import Final, Literal
 import msgspec
 from msgspec.structs import replace
 
+from chronograph.model.control import BATCH_SECONDS
 from chronograph.wire.records import partition_of, partitioner
 
 TIMED_OUT: Final = "timed out"
@@ -100,6 +101,10 @@ class Settings(Placement):
     paused: bool = False
     effects: bool = True
     """False in a branch that leaves the outside world alone."""
+
+    @property
+    def batch_seconds(self) -> float | None:
+        return float(self.params[BATCH_SECONDS][1]) if BATCH_SECONDS in self.params else None
 
     def amended(self, amendment: Amendment, number: int) -> "Settings":
         partitions = amendment.partitions or self.partitions

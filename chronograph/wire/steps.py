@@ -85,6 +85,8 @@ class Ledger(msgspec.Struct):
     marked: int = 0
     """The latest operation whose marker was read."""
     paused: bool = False
+    batch_seconds: float | None = None
+    """A copy of that parameter, for controllers, which read only the last block."""
 
     def widen(self, shards: int) -> None:
         """Count for so many shards, of a graph that may have grown."""

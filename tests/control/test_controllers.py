@@ -15,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import chronograph as cg
+from chronograph.control.metrics import Metrics, Watch
 from chronograph.control.skew import plan
 from chronograph.model.control import BATCH_SECONDS
 from chronograph.wire.records import partition_of
@@ -374,3 +375,22 @@ def test_a_vertex_too_hot_for_any_shard_is_left_alone_there():
 def test_a_plan_prefers_the_shards_of_a_quiet_worker():
     hot = [cg.controllers.HotVertex(f"v/{number}", 0, 500) for number in range(2)]
     assert list(plan([1000, 0, 0, 0], hot, dict(enumerate("aabb"))).values()) == [2]
+
+
+def test_the_batch_limit_shows_what_an_operation_set_and_what_a_branch_inherited():
+    graph = counting()
+
+    @graph.operation
+    class Hurry(cg.Operation):
+        def at_shard(self, shard):
+            shard.set(BATCH_SECONDS, 0.02)
+
+    def limit(g):
+        return Metrics(Watch(g.stored(), ())).batch_limit
+
+    with graph.connect(":memory:") as g:
+        assert limit(g) == 0.08
+        g.control(Hurry())
+        assert limit(g) == 0.02
+        with g.branch("other") as branch:
+            assert limit(branch) == 0.02
