@@ -94,7 +94,11 @@ class Waiter:
             if remind is not None and now - reminded_at > 0.5:
                 reminded_at = now
                 remind()
+            awake_by = time.monotonic() + 2 * _CHECK_SECONDS
             _done(future, min(_CHECK_SECONDS, moved_at + patience - now))
+            if timeout is None:  # A process that was frozen may have held its runner up too.
+                frozen = max(0.0, time.monotonic() - awake_by)
+                served_at, moved_at = served_at + frozen, moved_at + frozen
 
     def run_builtins(self, cleanup: ExitStack) -> "Background | None":
         """A graph that never had code is run by whoever waits for it, as far as built-in commands go."""

@@ -4,6 +4,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
@@ -231,3 +232,20 @@ def test_a_connection_that_does_not_run_still_has_its_commands_validated(tmp_pat
         g.put("account/a", {"typo": 1})
         with pytest.raises(cg.NeedsCode):
             g.settle()
+
+
+def test_time_for_which_the_process_was_frozen_is_not_time_without_progress(monkeypatch):
+    graph, thawed, lost, nap = cg.Graph("frozen", 1), threading.Event(), [], waiting._done
+
+    @graph.behavior
+    def held(v, msg):
+        v.reply(thawed.wait(60))
+
+    def nap_for_an_hour_once(future, seconds):
+        thawed.set() if lost else lost.append(3600)
+        return nap(future, seconds)
+
+    monkeypatch.setattr(waiting, "_done", nap_for_an_hour_once)
+    monkeypatch.setattr(waiting, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + sum(lost)))
+    with graph.connect(":memory:") as g:
+        assert g.ask("held/a", 1) is True
