@@ -156,8 +156,8 @@ class Runner:
             yield
         yield from restore(self._graph, self._definition, sorted(shards), self._replicas)
         self._tenure = Tenure(self._graph, self._definition, self._host, member, self._replicas, self._outlived)
-        self._starting, self.phase, self._outlived = None, "running", frozenset()
         self._host.observer.restored(time.monotonic() - start)
+        self._starting, self.phase, self._outlived = None, "running", frozenset()
         _logger.info("Running shards %s of %r", ", ".join(map(str, sorted(shards))), self._graph.name)
 
     def _end_growth(self, member: Member) -> None:
