@@ -52,7 +52,8 @@ def map_temporal(view: object, later: Scope, map: Map, reduce: Reduce, executor:
     earlier = scope_of(view, "map_temporal")
     old, new = read_states(earlier), read_states(later)
     pairs = _pair(_living(earlier, None), _living(later, "Mapping vertices"))
-    chunks = (PairChunk(part, old, new) for part in portions(pairs, lambda pair: sum(map(_weigh, pair)), CHUNK_BYTES))
+    parts = portions(pairs, lambda pair: _weigh(pair[0]) + _weigh(pair[1]), CHUNK_BYTES)
+    chunks = (PairChunk(part, old, new) for part in parts)
     return _map_reduce(chunks, new, map, reduce, executor)
 
 
