@@ -10,7 +10,7 @@ from chronograph.engine.draft import Draft
 from chronograph.engine.shard import Committed, Shard
 from chronograph.wire import parts
 from chronograph.wire.calls import OpenCall
-from chronograph.wire.messages import Parcel
+from chronograph.wire.messages import CONTROL, Parcel
 from chronograph.wire.records import Outgoing
 from chronograph.wire.replies import COMPLETION, Completion
 from chronograph.wire.steps import StepBlock
@@ -33,6 +33,8 @@ class Batch(msgspec.Struct):
     on_commit: list[Callable[[], object]] = []
     scatters: bool = False
     """Whether any vertex has been moved from the shard that its hash gives."""
+    crosses: bool = False
+    """Whether its vertices sent messages to those of other workers."""
     cut_short: bool = False
     """Whether it ended before the work ran out."""
 
@@ -71,6 +73,7 @@ def seal(shards: Mapping[int, Shard], topics: Topics) -> Batch:
             handled = shards[target].ledger.handled[shard.index] if target in shards else 0
             for parcel in _unhandled(parcels, handled):
                 records += [Outgoing(topics.messages, target, data) for data in parcel.encode()]
+                batch.crosses |= target not in shards and parcel.stamp != CONTROL
         records += draft.emitted
         for letter in draft.letters:
             records.append(Outgoing(topics.dead_letters, 0, letter.encode()))

@@ -22,6 +22,7 @@ from chronograph.model.errors import LogError, Unreachable
 from chronograph.runtime.checkpointer import Checkpointer
 from chronograph.runtime.closer import Closer
 from chronograph.runtime.guard import Guard
+from chronograph.runtime.lockstep import Lockstep
 from chronograph.runtime.observing import Glance, Observer
 from chronograph.runtime.outside import Outside
 from chronograph.runtime.replica import Replica
@@ -89,6 +90,7 @@ class Tenure:
             self._registry.formats,
         )
         self._guard = Guard(graph, sorted(replicas), host.clock.ticks, outlived)
+        self._lockstep = Lockstep(host.clock.ticks)
         self._commit: Future[Mapping[Place, int]] | None = None
         self._withheld: list[OpenCall] | None = None
         """Once it winds down, the calls that it leaves for the next owner to start."""
@@ -113,6 +115,9 @@ class Tenure:
         if self._grow():
             return
         self._feed()
+        if seconds := self._lockstep.wait_seconds():
+            self._graph.log.wait([self._inner], seconds)
+            return
         until_closing = self._closer.tend()
         if idle := engine.idle_seconds():
             self.await_commit()
@@ -127,7 +132,10 @@ class Tenure:
         batch = self._host.execute(engine.stepper, partial(engine.run, self._refill, self._feed_inner))
         self._guard.survived()
         self._guard.count(batch.steps)
-        self._submit(batch, backlog=batch.cut_short or ticks() - start > engine.intake / 4)
+        long = ticks() - start > engine.intake / 4
+        self._submit(batch, backlog=batch.cut_short or (long and not (batch.crosses and self._lockstep.holds)))
+        if batch.crosses and self._commit is None:
+            self._lockstep.sent(start)
         self.checkpoint()
 
     @property
@@ -185,7 +193,8 @@ class Tenure:
     def _feed_inner(self) -> None:
         engine = self._engine
         while engine.wants_messages():
-            records = self._inner.take(_INNER_RECORDS)
+            if records := self._inner.take(_INNER_RECORDS):
+                self._lockstep.heard()
             if answers := engine.feed_inner(records):
                 self._graph.log.post(answers)
             # Requests weigh nothing, so a flood of them must not keep this loop going.
