@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 _CHECK_SECONDS = 0.1
 _SURVEY_SECONDS = 2.0
+_FROZEN_SECONDS = 0.5
+"""A check that takes this much longer than the process computed has been frozen."""
 WORKER_GRACE_SECONDS = 10.0
 """On Kafka, how long to wait for a worker that may just be starting."""
 _BUSIEST = 5
@@ -71,9 +73,10 @@ class Waiter:
         helper: Background | None = None
         served_at = moved_at = surveyed_at = reminded_at = start
         patience = log.timeout if timeout is None else timeout
+        clock = _Awake() if timeout is None else time
         while not future.done():
             served = self.served()
-            now = time.monotonic()
+            now = clock.monotonic()
             if helper is not None and not isinstance(helper.failure, NeedsCode | None):
                 raise helper.failure
             if served:
@@ -94,11 +97,7 @@ class Waiter:
             if remind is not None and now - reminded_at > 0.5:
                 reminded_at = now
                 remind()
-            awake_by = time.monotonic() + 2 * _CHECK_SECONDS
             _done(future, min(_CHECK_SECONDS, moved_at + patience - now))
-            if timeout is None:  # A process that was frozen may have held its runner up too.
-                frozen = max(0.0, time.monotonic() - awake_by)
-                served_at, moved_at = served_at + frozen, moved_at + frozen
 
     def run_builtins(self, cleanup: ExitStack) -> "Background | None":
         """A graph that never had code is run by whoever waits for it, as far as built-in commands go."""
@@ -127,6 +126,20 @@ def _done(future: Future[T], seconds: float) -> bool:
     except TimeoutError:
         return False
     return True
+
+
+class _Awake:
+    """A clock that leaves out the time for which the process was frozen, since its runner may have been so too."""
+
+    def __init__(self) -> None:
+        self._frozen = 0.0
+        self._idle = time.monotonic() - time.process_time()
+
+    def monotonic(self) -> float:
+        now, before = time.monotonic(), self._idle
+        self._idle = now - time.process_time()
+        self._frozen += max(0.0, self._idle - before - _FROZEN_SECONDS)
+        return now - self._frozen
 
 
 class _Progress:

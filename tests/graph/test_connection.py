@@ -3,6 +3,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -234,7 +235,8 @@ def test_a_connection_that_does_not_run_still_has_its_commands_validated(tmp_pat
             g.settle()
 
 
-def test_time_for_which_the_process_was_frozen_is_not_time_without_progress(monkeypatch):
+@pytest.mark.parametrize("computing", [False, True])
+def test_an_hour_without_progress_is_forgiven_if_the_process_was_frozen(monkeypatch, computing):
     graph, thawed, lost, nap = cg.Graph("frozen", 1), threading.Event(), [], waiting._done
 
     @graph.behavior
@@ -245,7 +247,10 @@ def test_time_for_which_the_process_was_frozen_is_not_time_without_progress(monk
         thawed.set() if lost else lost.append(3600)
         return nap(future, seconds)
 
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(lost), process_time=lambda: computing * sum(lost))
     monkeypatch.setattr(waiting, "_done", nap_for_an_hour_once)
-    monkeypatch.setattr(waiting, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + sum(lost)))
+    monkeypatch.setattr(waiting, "time", clock)
     with graph.connect(":memory:") as g:
-        assert g.ask("held/a", 1) is True
+        with pytest.raises(cg.Timeout, match="without progress") if computing else nullcontext():
+            assert g.ask("held/a", 1) is True
+        thawed.set()
