@@ -33,7 +33,7 @@ class Sample:
     def __init__(self, graph: StoredGraph, ingresses: Collection[str], before: "Sample | None") -> None:
         survey, log = Survey(graph), graph.log
         self.at, self.paused = survey.taken, survey.paused
-        self.batch_limit = survey.ledgers[0].batch_seconds
+        self.batch_limit = next(filter(None, (ledger.batch_seconds for ledger in survey.ledgers)), None)
         shards = range(len(survey.ledgers))
         offsets = {name: offset for ledger in survey.ledgers for name, offset in ledger.ingress.items()}
         positions = {(graph.topics.commands, shard): survey.ledgers[shard].commands for shard in shards}

@@ -18,7 +18,7 @@ from chronograph.model.definition import Definition
 from chronograph.model.limits import MIB
 from chronograph.wire.calls import Result
 from chronograph.wire.formats import Formats
-from chronograph.wire.messages import Row
+from chronograph.wire.messages import CONTROL, Row
 from chronograph.wire.records import Outgoing, Record
 from chronograph.wire.topics import Topics
 
@@ -54,6 +54,8 @@ class Engine:
         self._clock = clock
         self._foreign_refusal = refusal
         self.stepper = Stepper(definition, clock, self._refusal, has_code)
+        self.crossings = 0
+        """How many parcels of vertices' messages it has been fed."""
         self.shards: dict[int, Shard] = {}
         formats = formats or Formats()
         for store in stores:
@@ -157,7 +159,7 @@ class Engine:
         for record in records:
             shard = self.shards[record.partition()]
             if record.topic() == self._topics.messages:
-                shard.inbox.receive(record)
+                self.crossings += shard.inbox.receive(record).stamp != CONTROL
             elif shard.conductor is not None and record.topic() == self._topics.control:
                 shard.conductor.receive(record)
             elif answer := answer_request(shard, record, self._topics.replies):

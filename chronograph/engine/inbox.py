@@ -35,7 +35,7 @@ class Inbox:
             self._early[parcel.source].append(parcel)
             self._early_size += len(parcel.rows)
 
-    def receive(self, record: Record) -> None:
+    def receive(self, record: Record) -> PackedParcel:
         packed = PackedParcel(record.value())
         source = packed.source
         if source >= len(self._admitted):
@@ -55,6 +55,7 @@ class Inbox:
         size = len(record.value() or b"")
         self._read.append((record.offset(), source, packed.end, size))
         self._read_bytes += size
+        return packed
 
     def _admit(self, parcel: Parcel) -> None:
         known = self._admitted[parcel.source] - parcel.first

@@ -31,10 +31,11 @@ class Lockstep:
             now = self._ticks()
             self._due = now + min(WAIT_BATCHES * (now - start), WAIT_SECONDS_MAX)
 
-    def heard(self) -> None:
-        """Something has come in that is no command."""
-        if self._seconds_left():
+    def heard(self, from_vertices: bool) -> None:
+        """Requests, operations and reports of progress end the wait too, but are not what it was for."""
+        if self._seconds_left() and from_vertices:
             self._score(in_time=True)
+        self._due = None
 
     def wait_seconds(self) -> float:
         """How much longer the next batch should wait for the other workers."""

@@ -193,10 +193,11 @@ class Tenure:
     def _feed_inner(self) -> None:
         engine = self._engine
         while engine.wants_messages():
-            if records := self._inner.take(_INNER_RECORDS):
-                self._lockstep.heard()
+            records, crossings = self._inner.take(_INNER_RECORDS), engine.crossings
             if answers := engine.feed_inner(records):
                 self._graph.log.post(answers)
+            if records:
+                self._lockstep.heard(from_vertices=engine.crossings > crossings)
             # Requests weigh nothing, so a flood of them must not keep this loop going.
             if len(records) < _INNER_RECORDS or records[-1].topic() == self._graph.topics.requests:
                 break

@@ -101,6 +101,7 @@ class PackedParcel:
     def __init__(self, data: bytes | None) -> None:
         self._fields = _SCHEMA.decode(data)
         self.source: int = self._fields["source"]
+        self.stamp: int = self._fields["stamp"]
         self.first: int = self._fields["first"]
         self.end: int = self.first + self._fields["count"]
 
@@ -113,7 +114,7 @@ class PackedParcel:
         for index, options in _read_options(fields["options"]).items():
             extras[index] = options
         rows = list(zip(vertex, msgspec.msgpack.decode(fields["command"]), time, sender, cause, extras, strict=True))
-        return Parcel(self.source, self.first, fields["stamp"], fields["clock"], rows)
+        return Parcel(self.source, self.first, self.stamp, fields["clock"], rows)
 
 
 _read_options = msgspec.json.Decoder(dict[int, Options]).decode

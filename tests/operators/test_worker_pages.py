@@ -152,7 +152,7 @@ def test_an_attached_app_keeps_its_own_pages(kafka, name, workers):
     eventually(lambda: web.get("/ready").status_code == 200)
     assert web.get("/health").text == "mine"
     assert web.get("/chronograph/health").json() == {name: "running"}
-    assert eventually(lambda: scrape(web, name).get("restore_seconds_count")) == 1  # It is ready before it counts.
+    assert scrape(web, name)["restore_seconds_count"] == 1
 
 
 @pytest.mark.parametrize(("settings", "stranger"), [({}, 403), ({"web_bind": "0.0.0.0"}, 200)])

@@ -1,6 +1,7 @@
 """When a worker waits for the others' messages. Two tenures share a log, and take turns by hand on a made-up clock."""
 
 from collections import Counter
+from concurrent.futures import Future
 from itertools import count
 
 import pytest
@@ -20,10 +21,12 @@ class Pair:
     def __init__(self, monkeypatch):
         graph = cg.Graph("pair", 2, epoch_every=None)
         self.now, self.batch_seconds, self.steps, self.waits = 1.0, 0.01, Counter(), []
+        self.step_seconds, self.overlapped = 0.0, 0
 
         @graph.behavior
         def relay(v, hops):
             self.steps[ON.index(v.id)] += 1
+            self.now += self.step_seconds
             if hops:
                 v.send(ON[1 - ON.index(v.id)], hops - 1)
 
@@ -34,13 +37,19 @@ class Pair:
 
         self.g = graph.connect(":memory:", run=False)
         stored = self.g.stored(create=True)
-        monkeypatch.setattr(stored.log, "wait", lambda readers, seconds: self.waits.append(seconds))
+        monkeypatch.setattr(stored.log, "wait", self.wait)
         self.member = stored.log.join(stored.uuid, lambda: None)
         host = Host(Clock(lambda: 0, lambda: self.now), execute, committer=self)
         self.tenures = [Tenure(stored, graph, host, self.member, {n: Replica(Store(graph, n, 2))}) for n in (0, 1)]
 
-    def submit(self, *_):
-        raise RuntimeError  # As an executor that has shut down does, so the tenure commits by itself.
+    def wait(self, readers, seconds):
+        if any(readers == [tenure._inner] for tenure in self.tenures):
+            self.waits.append(seconds)
+
+    def submit(self, write, batch):
+        self.overlapped += 1
+        (future := Future()).set_result(write(batch))
+        return future
 
     def turn(self, shard, hops=None):
         """Returns how many steps it took, given a new command of so many hops."""
@@ -83,9 +92,31 @@ def test_the_wait_is_bounded_however_long_a_commit_took(pair):
     assert pair.turn(0) == 1
 
 
-def test_one_way_traffic_never_waits(pair):
+def test_only_a_batch_that_sent_to_other_workers_is_followed_by_a_wait(pair):
+    pair.converse()
+    pair.g.close_epoch()
+    assert pair.turn(1, hops=0) == 2  # It sends nothing but its report of the epoch.
+    assert pair.turn(1, hops=0) == 1
+    assert not pair.waits
+
+
+def test_in_step_only_a_batch_that_leaves_work_overlaps_its_commit_and_none_waits_after_it(pair):
+    pair.converse()
+    pair.batch_seconds = 0.03
+    assert pair.turn(1, hops=1) == 2 and not pair.overlapped
+    pair.step_seconds = 0.05
+    for _ in range(9):
+        pair.g.send(ON[0], 1)
+    assert pair.turn(0, hops=1) and pair.overlapped == 1
+    assert pair.turn(0) and not pair.waits
+
+
+def test_one_way_traffic_never_waits_though_reports_come_back(pair):
     for _ in range(40):
-        assert pair.turn(0, hops=1) == pair.turn(1) == 1
+        pair.g.send(ON[0], 1)
+        pair.g.close_epoch()
+        assert pair.turn(0) == pair.turn(1) == 1
+    assert pair.turn(0, hops=1) == pair.turn(0, hops=1) == 1
     assert not pair.waits
 
 
