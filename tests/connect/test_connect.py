@@ -15,7 +15,7 @@ import pytest
 from typer.testing import CliRunner
 
 import chronograph as cg
-from chronograph.broker.ports import HOST
+from chronograph.broker.ports import HOST, free_ports
 from chronograph.cli import app
 from chronograph.cli.target import load
 from tests.connect.postgres import PASSWORD, USER, running_postgres
@@ -283,7 +283,8 @@ def test_no_connect_there(silent_port):
 
 
 def test_a_worker_that_cannot_start_says_why(service, kafka, silent_port, tmp_path):
-    def start(url, port=service.ports["8888"]):
+    def start(url, port=None):
+        port = port or free_ports(1)[0]
         return run("", "worker", "--url", url, "--port", port, "--log", tmp_path / "log", fails=True).error
 
     assert "needs Kafka" in start("shop.chronograph")

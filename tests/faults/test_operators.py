@@ -7,6 +7,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 import chronograph as cg
+from chronograph.runtime import closer
 from tests.support.bank import Deposit, balances, bank
 from tests.support.workers import eventually
 
@@ -18,7 +19,8 @@ def deposit_everywhere(g):
 
 
 @pytest.mark.parametrize("offset", [None, 0, 1_000_000], ids=["expired", "rewound", "skipped ahead"])
-def test_group_offsets_do_not_matter(kafka, admin, graph, g, workers, offset):
+def test_group_offsets_do_not_matter(kafka, admin, graph, g, workers, monkeypatch, offset):
+    monkeypatch.setattr(closer, "MARKER_SECONDS", 3600)  # Else a marker that is late is written twice, and counts.
     runner = workers.thread(graph, kafka.url)
     deposit_everywhere(g)
     g.settle()

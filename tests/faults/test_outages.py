@@ -14,6 +14,7 @@ import pytest
 
 import chronograph as cg
 from chronograph.broker import LocalKafka
+from chronograph.log.patience import within
 from tests.support.bank import Deposit, balances, bank
 from tests.support.workers import ROOT, eventually
 
@@ -62,8 +63,9 @@ def test_every_call_fails_while_the_broker_is_down_and_works_again_after(tmp_pat
     with LocalKafka(tmp_path / "kafka", frugal=True) as kafka, ThreadPoolExecutor(16) as pool:
         graph.connect(kafka.url).close()  # A broker that has just started may take over 3 s to create topics.
         runner = workers.thread(graph, kafka.url, timeout=3)
+        with within(120):  # The short time-out is for the outage, not for connecting to a slow broker.
+            calls = [(graph.connect(kafka.url, timeout=3), call) for call in CALLS.values()]
         # A call that fell back on its connection's time-out of a quarter of an hour would hang the test.
-        calls = [(graph.connect(kafka.url, timeout=3), call) for call in CALLS.values()]
         calls += [(graph.connect(kafka.url, timeout=900), call) for call in CALLS_WITH_OWN_TIMEOUT.values()]
         for number, (g, _) in enumerate(calls):
             assert deposit_patiently(g, str(number)) == number + 1

@@ -9,7 +9,7 @@ import pytest
 
 from chronograph.log.stored import StoredGraph
 from chronograph.log.urls import open_log
-from chronograph.runtime import peers, runner
+from chronograph.runtime import peers, preload, runner
 from chronograph.runtime.background import Background
 from chronograph.runtime.plans import Board, Plan, share
 from chronograph.runtime.preload import Preload
@@ -55,6 +55,7 @@ def test_the_promises_hold_whatever_is_preloaded(monkeypatch, caplog):
 def start(kafka, name, workers, monkeypatch):
     """Starts a worker that waits for the others as long as it takes, even on a slow machine."""
     monkeypatch.setattr(peers, "_CALL_SECONDS", 60)
+    monkeypatch.setattr(preload, "_CALL_SECONDS", 60)
     monkeypatch.setattr(peers, "_PLAN_SECONDS", FOR_EVER)
 
     def start():
