@@ -1,9 +1,10 @@
 """Waits for the runners' answer, and says why when none comes."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from chronograph.client.status import Survey
@@ -14,6 +15,7 @@ from chronograph.model.errors import AlreadyRunning, ChronographError, NeedsCode
 
 if TYPE_CHECKING:
     from chronograph.runtime.background import Background
+    from chronograph.runtime.replica import Replica
 
 T = TypeVar("T")
 
@@ -30,6 +32,9 @@ class Waiter:
     def __init__(self, graph: StoredGraph, runner: "Background | None") -> None:
         self._graph = graph
         self._runner = runner
+        self._no_code = Definition(graph.name)
+        self._memories: deque[dict[int, Replica]] = deque(maxlen=1)
+        """The shards as the last helper left them. Whichever thread starts the next one takes them."""
 
     def served(self) -> bool:
         """Whether anything runs the graph. Raises what stopped this connection's own runner."""
@@ -103,10 +108,14 @@ class Waiter:
         """A graph that never had code is run by whoever waits for it, as far as built-in commands go."""
         from chronograph.runtime.background import Background
 
+        memory = None
+        with suppress(IndexError):
+            memory = self._memories.pop()
         try:
-            helper = Background(self._graph, Definition(self._graph.name), has_code=False)
+            helper = Background(self._graph, self._no_code, has_code=False, memory=memory)
         except AlreadyRunning:
             return None
+        cleanup.callback(lambda: self._memories.append(helper.memory))
         cleanup.callback(helper.stop, self._graph.log.timeout)
         return helper
 

@@ -15,6 +15,7 @@ from chronograph.model.definition import Definition
 from chronograph.runtime.chore import Chore
 from chronograph.runtime.observing import Glance, Observer, Phase
 from chronograph.runtime.peers import Peers
+from chronograph.runtime.replica import Replica
 from chronograph.runtime.runner import Runner
 from chronograph.runtime.tenure import Host, MakeSideEffects, real_side_effects
 from chronograph.runtime.watchdog import Watchdog
@@ -40,6 +41,7 @@ class Background:
         chores: bool = True,
         observer: Observer | None = None,
         notice: float = 0.0,
+        memory: dict[int, Replica] | None = None,
     ) -> None:
         """Join the graph's runners, or raise. `hand_over` takes each batch to the thread that runs behaviours.
 
@@ -47,6 +49,8 @@ class Background:
         """
         self.failure: BaseException | None = None
         """What ended the loop, if anything has."""
+        self.memory: dict[int, Replica] = {}
+        """Once it has stopped in good order, its shards, for another to go on from."""
         self._hand_over = hand_over
         self._on_failure = on_failure
         self._embedded = graph.log.embedded
@@ -58,7 +62,7 @@ class Background:
         self._notice_ends = self._grace = 0.0
         leading = threading.Event()
         host = Host(clock, self._execute, self._committer, has_code, leading, side_effects, observer or Observer())
-        self._runner = Runner(graph, definition, host)
+        self._runner = Runner(graph, definition, host, memory)
         self._peers = None if self._embedded else Peers(graph, self._runner.expect)
         self._join_by = time.monotonic() + notice
         try:
@@ -133,7 +137,7 @@ class Background:
             while time.monotonic() < grace_ends and self._runner.wind_down():
                 self._turn()
             # A worker leaves quickly, so that others take over. Embedded, nobody waits, and the next start gains.
-            self._runner.stop(finish_checkpoints=self._embedded)
+            self.memory = self._runner.stop(finish_checkpoints=self._embedded)
         except BaseException as error:
             try:
                 self._runner.abandon()

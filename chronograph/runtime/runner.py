@@ -19,7 +19,7 @@ from chronograph.log.protocol import Member
 from chronograph.log.safety import require_safe
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
-from chronograph.model.errors import Denied, Fenced, LogDamaged, LogError, Unreachable
+from chronograph.model.errors import Denied, Fenced, LogDamaged, LogError, Timeout
 from chronograph.runtime.observing import Glance, Phase
 from chronograph.runtime.preload import Preload
 from chronograph.runtime.replica import Replica
@@ -34,17 +34,20 @@ _logger = logging.getLogger("chronograph")
 
 
 class Runner:
-    def __init__(self, graph: StoredGraph, definition: Definition, host: Host) -> None:
+    def __init__(
+        self, graph: StoredGraph, definition: Definition, host: Host, memory: dict[int, Replica] | None = None
+    ) -> None:
+        """`memory` is what an earlier runner's `stop` returned. Only the log since then is read."""
         self.phase: Phase = "joining"
         self._graph = graph
         self._definition = definition
         self._host = host
         self._member: Member | None = None
-        self._replicas: dict[int, Replica] = {}
+        self._replicas = memory or {}
         self._preload = Preload(graph, definition, host.clock.ticks)
         self._starting: Iterator[None] | None = None
         self._tenure: Tenure | None = None
-        self._assigned_at = 0.0
+        self._assigned_at = host.clock.ticks() if memory else 0.0
         self._outlived: frozenset[int] = frozenset()
         self._suspicions: deque[str] = deque(maxlen=1024)
 
@@ -110,7 +113,7 @@ class Runner:
                 self._replicas.clear()
             if self._starting is None and self.preload():
                 self._graph.log.wake()  # Else the next turn would wait for records.
-        except (Fenced, Unreachable, Overrun) as error:  # An interrupt that missed its step may have hit the engine.
+        except (Fenced, Timeout, Overrun) as error:  # An interrupt that missed its step may have hit the engine.
             _logger.warning("Joining again, and restoring from the log: %s", error)
             self._host.observer.rejoining()
             self.abandon()
@@ -186,13 +189,16 @@ class Runner:
             if member is not None:
                 member.close()
 
-    def stop(self, finish_checkpoints: bool = False) -> None:
+    def stop(self, finish_checkpoints: bool = False) -> dict[int, Replica]:
+        """Returns its shards as they are committed, or none if that is in doubt."""
         try:
             if self._tenure is not None:
                 while finish_checkpoints and self._tenure.checkpoint():
                     pass
                 self._tenure.end()
+            return self._replicas
         except LogError as error:
             _logger.warning("Stopping, and the next owner will restore from the log: %s", error)
+            return {}
         finally:
             self.abandon()

@@ -11,6 +11,7 @@ import pytest
 
 import chronograph as cg
 from chronograph.client import waiting
+from chronograph.engine.store import Store
 from chronograph.log.reading import read
 from chronograph.wire.topics import TopicSpec
 from tests.support.bank import Account, Deposit, Transfer, Withdraw, balances, bank
@@ -254,3 +255,15 @@ def test_an_hour_without_progress_is_forgiven_if_the_process_was_frozen(monkeypa
         with pytest.raises(cg.Timeout, match="without progress") if computing else nullcontext():
             assert g.ask("held/a", 1) is True
         thawed.set()
+
+
+def test_a_graph_without_code_is_read_from_the_log_once_and_then_only_its_tail(url, name, monkeypatch):
+    folded, fold = [], Store.fold
+    monkeypatch.setattr(Store, "fold", lambda store, block: (folded.append(block.count), fold(store, block)))
+    with cg.connect(name, url) as g, cg.connect(name, url) as other:
+        for number, writer in enumerate([g, g, other, g, g, other]):
+            writer.put("count/a", {str(number): number})
+            writer.settle()
+        assert g.get("count/a") == {str(number): number for number in range(6)}
+        assert [step.version for step in g.history("count/a")] == [1, 2, 3, 4, 5, 6]
+    assert sum(folded) == 2 + 1 + 2  # Each reads only the other's steps.
