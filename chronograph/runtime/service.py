@@ -24,7 +24,7 @@ from chronograph.log.patience import within
 from chronograph.log.protocol import Log
 from chronograph.log.stored import StoredGraph
 from chronograph.model.definition import Definition
-from chronograph.model.errors import ChronographError, InvalidValue, Unreachable
+from chronograph.model.errors import ChronographError, InvalidValue, Timeout
 from chronograph.runtime import credentials, pages
 from chronograph.runtime.background import Background, Job
 from chronograph.runtime.metrics import Metrics
@@ -145,7 +145,7 @@ class GraphService(mode.Service):
         while self._background is None and not self.should_stop:
             try:
                 self._background = await _on_daemon_thread(start)
-            except Unreachable as error:
+            except Timeout as error:
                 _logger.warning("Still waiting: %s", error)
             except ChronographError as error:
                 self._fail(error)

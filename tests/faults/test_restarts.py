@@ -7,7 +7,9 @@ from confluent_kafka import Producer
 
 from chronograph.engine.store import Store
 from chronograph.log.reading import read
+from chronograph.model.errors import Timeout
 from chronograph.runtime import checkpoints
+from chronograph.runtime.guard import Guard
 from chronograph.wire.records import Outgoing
 from tests.support.bank import Deposit, Later, Transfer, balances, bank
 from tests.support.workers import eventually
@@ -32,6 +34,19 @@ def test_a_restart_on_a_log_of_few_records(url, name, workers, steps):
             eventually(lambda runner=runner: runner._runner.running)
         runner.stop(30)
     assert answers == [steps + 1]
+
+
+def test_a_read_that_stands_still_is_no_reason_to_stop(monkeypatch):
+    stalls, notes = [Timeout("it stood still")], Guard._read
+
+    def stall_once(guard):
+        if stalls:
+            raise stalls.pop()
+        return notes(guard)
+
+    monkeypatch.setattr(Guard, "_read", stall_once)
+    with bank().connect(":memory:") as g:
+        assert g.ask("account/a", Deposit(1)) == 1 and not stalls
 
 
 @pytest.mark.parametrize("ending", ["aborted", "open"])
