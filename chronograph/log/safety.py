@@ -30,9 +30,11 @@ def require_safe(graph: StoredGraph, change_feed: bool = False) -> None:
     graph.entries()
     specs = graph.topics.specs(graph.partitions, change_feed)
     infos = graph.log.describe(graph.topics.all)
-    if missing := [spec for spec in specs if not spec.record and spec.name not in infos]:
+    missing = [spec for spec in specs if spec.name not in infos]
+    if missing and not any(spec.record for spec in missing):  # Else the graph may just be being deleted.
         graph.log.create(missing)
         infos = graph.log.describe(graph.topics.all)
     graph.entries()  # A growth is announced before it is made.
-    if found := [problem for spec in specs for problem in problems(spec, infos.get(spec.name), graph.growing)]:
+    needed = [spec for spec in specs if spec.record or spec.name in infos]
+    if found := [problem for spec in needed for problem in problems(spec, infos.get(spec.name), graph.growing)]:
         raise UnsafeTopics(f"the graph {graph.name!r} cannot run safely on its topics:\n  " + "\n  ".join(found))

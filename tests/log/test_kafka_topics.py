@@ -75,8 +75,10 @@ def test_a_lost_topic_of_record_is_not_made_again_but_checkpoints_are(kafka, adm
         assert g.ask("account/a", Deposit(1)) == 1
         runner.stop(30)
         delete(f"{name}.events")
+        delete(f"{name}.plans")
         with pytest.raises(cg.UnsafeTopics, match=f"{name}.events is missing"):
             workers.thread(graph, kafka.url)
+        assert not g.stored().log.describe([f"{name}.events", f"{name}.plans"])
 
 
 def test_a_topic_deleted_just_before_its_settings_are_read_is_missing(kafka, admin, name, monkeypatch):
