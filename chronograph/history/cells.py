@@ -7,6 +7,7 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple, overload
 
+import msgspec
 import pyarrow as pa
 
 from chronograph.history.display import Tabular, counted
@@ -15,6 +16,8 @@ from chronograph.log.horizon import Horizon
 from chronograph.model.errors import InvalidValue, NotFound
 from chronograph.model.fields import Path, pick
 from chronograph.model.times import Time, to_datetime, to_micros
+
+_encode = msgspec.json.Encoder(order="sorted").encode
 
 
 class CellVersion(NamedTuple):
@@ -90,10 +93,14 @@ class Cell(Sequence[CellVersion], Tabular):
     def _changes(self) -> list[int]:
         """The index of each step that changed it. Values are read again when wanted, since they may be large."""
         first = int(self._horizon is not None)
-        changes, old = [], self._value(first - 1)
+        changes, old = [], self._view(first - 1)
         for index in range(first, len(self._steps)):
-            new = self._value(index)
-            if new != old or isinstance(new, bool) != isinstance(old, bool):
+            new = self._view(index)
+            if isinstance(old, TableView) or isinstance(new, TableView):
+                changed = self._timeline.changes_table(index, self._path[0])
+            else:
+                changed = _encode(old) != _encode(new)  # In Python, 1 equals True.
+            if changed:
                 changes.append(index)
             old = new
         return changes
@@ -102,8 +109,11 @@ class Cell(Sequence[CellVersion], Tabular):
     def _by_time(self) -> list[tuple[int, int]]:
         return sorted((self._numbers["time"][index], index) for index in self._changes)
 
+    def _view(self, index: int) -> Any:
+        return pick(self._timeline.document(index, views=True), self._path)
+
     def _value(self, index: int) -> Any:
-        value = pick(self._timeline.document(index, views=True), self._path)
+        value = self._view(index)
         return dict(value) if isinstance(value, TableView) else value
 
     def _version(self, index: int) -> CellVersion:

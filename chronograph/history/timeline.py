@@ -95,6 +95,9 @@ class Timeline:
         previous = None if anchor is None else self._states[anchor]
         return step_patch(previous, self._states[index], self._removed[index], self._logged[index], self._events[index])
 
+    def changes_table(self, index: int, name: str) -> bool:
+        return self._removed[index] or any(event["table"] == name for event in self._events[index] or ())
+
     def state(self, index: int) -> bytes | None:
         """The state without its tables, or None if the vertex is not alive."""
         anchor = self._anchor(index)

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 import chronograph as cg
+from chronograph.history.timeline import TableView
 
 
 def test_a_cell_lists_its_changes_and_is_read_three_ways(shop, g, at):
@@ -43,6 +44,31 @@ def test_cells_of_tables_and_of_large_states(shop, g, at):
     assert [each.value for each in history.cell("t.2.n")] == [2, 4, 6, 8]
     assert len(history.cell(("t", "0"))) == 1
     assert history.cell("t").at(2) == {str(n): {"n": 2 * n} for n in range(100)}
+
+
+def test_a_truth_value_differs_from_a_number_at_any_depth(g, at):
+    written = [{"ok": 1}, {"ok": True}, {"ok": 0}, {"ok": False}]
+    for value in written:
+        g.put(at("node"), {"box": value})
+    g.settle()
+    assert repr([each.value for each in g.history(at("node")).cell("box")]) == repr(written)
+
+
+def test_the_changes_of_a_large_table_are_found_without_reading_it(shop, g, at, monkeypatch):
+    for step in (
+        lambda v: v.table("t").update(dict.fromkeys(map(str, range(100)), 0)),
+        lambda v: v.table("other").update(a=1),
+        lambda v: v.table("t").update({"7": 0}),
+        lambda v: v.table("t").update({"7": 1}),
+        lambda v: v.remove(),
+    ):
+        shop.send(at("node"), step)
+    g.settle()
+    cell = g.history(at("node")).cell("t")
+    with monkeypatch.context() as patch:
+        patch.delattr(TableView, "_entries")
+        assert len(cell) == 3
+    assert [each.version for each in cell] == [1, 4, 5]
 
 
 def test_mistakes(shop, g, at):
