@@ -60,9 +60,9 @@ class Graph(Reactive, Imperative, Controlled):
 
         `io` has a stub, `f(io, msg)`, for each I/O kind that the test reaches. No source runs.
         """
-        from chronograph.client.testing import TestConnection
+        from chronograph.client.testing import connect
 
-        return TestConnection(self, start, io or {}, timeout)
+        return connect(self, start, io or {}, timeout)
 
     def app(self, url: urls.Url = None, *, kafka: Mapping[str, Any] | None = None, **settings: Any) -> "faust.App":
         """A Faust app that runs this graph, for `faust -A module worker`. `settings` go to `faust.App`."""

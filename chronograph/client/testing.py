@@ -30,46 +30,38 @@ if TYPE_CHECKING:
 Stubs = Mapping[str, Callable[..., object]]
 
 
-class StubbedConnection(Connection):
-    """Stubs stand in for I/O, and no source or controller runs. The same holds for its branches and replays."""
+def connect(definition: Definition, start: Time, stubs: Stubs, timeout: float) -> "TestConnection":
+    now = time.time_ns() // 10**9 * 10**6 if start is None else to_micros(start)
+    if not 0 < now < 2**63 // 1000:
+        raise InvalidValue("the clock must start after the beginning of 1970, and before 2262")
+    _check_stubs(definition, stubs)
+    return TestConnection(now, stubs, definition.name, urls.MEMORY, definition, timeout=timeout)
 
-    def __init__(self, stubs: Stubs, *arguments: Any, **options: Any) -> None:
+
+class TestConnection(Connection):
+    """A connection for unit tests. Time moves only by `elapse`, stubs stand in for I/O, and no source runs.
+
+    Its branches and replays are such connections too, each with a clock of its own that starts at this one's time.
+    """
+
+    __test__ = False
+
+    def __init__(self, now: int, stubs: Stubs, *arguments: Any, **options: Any) -> None:
+        self._now = now
         self._stubs = dict(stubs)
         super().__init__(*arguments, **options)
 
     def _another(self, name: str, url: urls.Url, kafka: Mapping[str, Any] | None, timeout: float) -> Connection:
-        return StubbedConnection(self._stubs, name, url, kafka=kafka, timeout=timeout)
+        return TestConnection(self._now, self._stubs, name, url, kafka=kafka, timeout=timeout)
 
     def _side_effects(self, code: Definition, uuid: str, cursors: object, wake: Callable[[], None]) -> "SideEffects":
         return super()._side_effects(_with_stubs(code, self._stubs), uuid, {}, wake)
 
     def _start_runner(self, graph: StoredGraph, definition: Definition) -> Background:
-        clock = Clock(self._wall_nanos, time.monotonic)
+        if graph.log.embedded:
+            graph.log.create([TopicSpec(topic, "", 1, {}, False, {}) for topic in definition.ingresses])
+        clock = Clock(lambda: self._now * 1000, time.monotonic)
         return Background(graph, definition, clock=clock, side_effects=self._side_effects, chores=False)
-
-    def _wall_nanos(self) -> int:
-        return time.time_ns()
-
-
-class TestConnection(StubbedConnection):
-    """A connection for unit tests. Time moves only by `elapse`, stubs stand in for I/O, and no source runs."""
-
-    __test__ = False
-
-    def __init__(self, definition: Definition, start: Time, stubs: Stubs, timeout: float) -> None:
-        self._now = time.time_ns() // 10**9 * 10**6 if start is None else to_micros(start)
-        if not 0 < self._now < 2**63 // 1000:
-            raise InvalidValue("the clock must start after the beginning of 1970, and before 2262")
-        _check_stubs(definition, stubs)
-        self._ingresses = definition.ingresses
-        super().__init__(stubs, definition.name, urls.MEMORY, definition, timeout=timeout)
-
-    def _start_runner(self, graph: StoredGraph, definition: Definition) -> Background:
-        graph.log.create([TopicSpec(topic, "", 1, {}, False, {}) for topic in definition.ingresses])
-        return super()._start_runner(graph, definition)
-
-    def _wall_nanos(self) -> int:
-        return self._now * 1000
 
     @property
     def now(self) -> datetime:
@@ -94,8 +86,8 @@ class TestConnection(StubbedConnection):
         time: Time = None,
     ) -> None:
         """Buffer a record for an ingress. None is a tombstone, bytes and text keys go as they are, the rest as JSON."""
-        if topic not in self._ingresses:
-            known = ", ".join(self._ingresses) or "none"
+        if topic not in (ingresses := self._definition.ingresses if self._definition else {}):
+            known = ", ".join(ingresses) or "none"
             raise NotFound(f"{self.name!r} has no ingress from {topic!r}; it has {known}")
         data = None if value is None else _as_bytes(value, "the value")
         raw_key = key.encode() if isinstance(key, str) else None if key is None else _as_bytes(key, "the key")
@@ -145,7 +137,8 @@ class TestConnection(StubbedConnection):
 
     def _outlook(self) -> tuple[bool, int | None]:
         session = self._open()
-        assert session.runner is not None
+        if session.runner is None:  # A branch that was made with run=False.
+            return False, None
         outlook = session.runner.between_turns(lambda runner: (runner.busy(), runner.next_timer()))
         return session.waiter.wait(outlook, "running timers", None)
 

@@ -234,3 +234,21 @@ def test_a_call_that_a_timer_leads_to_ends_before_the_clock_moves():
         g.send("poller/a", "ask")
         g.elapse(10)
         assert len(g.emitted("answers")) == 11
+
+
+def test_a_branch_or_a_replay_has_a_stopped_clock_of_its_own():
+    graph = cg.Graph("licences")
+
+    @graph.behavior
+    def licence(v, expired):
+        v.state["expired"] = expired
+        if not expired:
+            v.timer("expiry", True, after="30d")
+
+    with graph.test("2024-01-01") as g:
+        g.send("licence/a", False)
+        g.elapse("10d")
+        with g.branch("branch") as branch, g.replay("replay") as replay:
+            branch.elapse("20d")
+            replay.elapse("19d")
+            assert [each.get("licence/a")["expired"] for each in (g, branch, replay)] == [False, True, False]

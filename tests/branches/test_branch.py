@@ -131,10 +131,11 @@ def test_a_timer_whose_time_has_passed_fires():
     with world(wait=60).test("2020-01-01") as g:
         g.send(NODES[0], [["add", 1], ["timer", "t", [["add", 5]]]])
         g.settle()
-        with g.branch("b") as branch:
+        before, start = g.snapshot(), g.now
+        g.elapse("1h")
+        with g.branch("b", before) as branch:
             eventually(lambda: branch.get(NODES[0])["sum"] == 6)
-            assert branch.history(NODES[0])[0].time == g.now + timedelta(seconds=60)
-            assert g.get(NODES[0])["sum"] == 1
+            assert branch.history(NODES[0])[0].time == start + timedelta(seconds=60)
 
 
 def test_epochs_ids_and_random_numbers_go_on():
