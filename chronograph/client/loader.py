@@ -22,6 +22,7 @@ from chronograph.gateway.files.options import Options, option
 from chronograph.gateway.files.records import Packer
 from chronograph.gateway.files.rows import Rows
 from chronograph.gateway.files.shapes import shape_of
+from chronograph.gateway.files.source import WRITTEN
 from chronograph.gateway.files.spool import Head, Spool, Summary
 from chronograph.history.progress import Bar
 from chronograph.log.precedence import SAVED
@@ -48,6 +49,9 @@ class Note(msgspec.Struct):
     """The first rows, which an earlier load had."""
     partitions: int = 0
     """Over which its rows are spread. The shards count them, so this stays when the graph grows."""
+    written: str = ""
+    reached: int | None = None
+    """The latest event time of the skipped rows. The graph is past the slices that end by then."""
 
 
 Settle = Callable[[str | None], None]
@@ -57,6 +61,8 @@ Settle = Callable[[str | None], None]
 class _Part(NamedTuple):
     """The rows that one note stands for."""
 
+    head: Head
+    note: Note
     spool: Spool
     snapshots: dict[int, str]
     """By the slices' numbers."""
@@ -75,12 +81,14 @@ class Loader:
         """Raises at the first row that cannot be loaded."""
         options = self._options
         settings = options.kind, options.target_kind, options.label, bool(options.message), self._every
-        summary = Summary(msgspec.json.encode(settings), (note.rows for note in _notes(entries).values()))
         shape = shape_of(options, definition, entries.get(KINDS, {}))
+        reading = list(options.text or ()), options.decimal, shape.tag
+        counts = (note.rows for note in _notes(entries).values())
+        summary = Summary(msgspec.json.encode(settings), msgspec.json.encode(reading), counts)
         with importing(*_NEEDED_TO_SEND), closing(Bar("Reading", 1000)) as bar:
             for table in Rows(open_source(data, options), options, shape).tables(lambda at: bar.show(int(1000 * at))):
                 summary.add(table)
-                self._spool.add(table)
+                self._spool.add(table.select([name for name in table.column_names if not name.startswith(WRITTEN)]))
         self._slices(summary.head())  # Too many are refused before the graph is created.
         return summary
 
@@ -93,35 +101,50 @@ class Loader:
             names = sliced.names if (sliced := self._slices(whole)) else []
             return Loaded(whole.rows, 0, [name for name in names if SAVED + name in entries])
         if note is not None and not note.finished:
-            return self._send(session, whole, note, settle, fresh=False)
-        known = None if again else next((head for head in summary.heads[::-1] if head.fingerprint in notes), None)
-        resumed = Loaded(0, 0, [])
-        if known is not None:
-            if self._options.time is None and not grown:
-                raise InvalidValue(
-                    f"the rows up to number {known.rows:,} equal those of an earlier load, and without times they may "
-                    f"be those or new ones; pass {option('grown')} to load only the rest, or {option('again')} to "
-                    "load all. Nothing was loaded"
-                )
-            if not (earlier := notes[known.fingerprint]).finished:
-                resumed = self._send(session, known, earlier, settle, fresh=False)
-        run, skipped = note.run + 1 if note else 1, known.rows if known else 0
-        note = Note(run, self._began, rows=whole.rows, skipped=skipped, partitions=session.routes)
-        loaded = self._send(session, whole, note, settle, fresh=True)
-        return Loaded(whole.rows, resumed.loaded + loaded.loaded, resumed.snapshots + loaded.snapshots)
-
-    def _send(self, session: Session, head: Head, note: Note, settle: Settle, fresh: bool) -> Loaded:
-        graph, entry = session.graph, LOADS + head.fingerprint
-        spool, snapshots = self._part(head, note.skipped)
-        entries = graph.entries()
-        saved = {name for name in snapshots.values() if SAVED + name in entries}
-        if fresh and saved:
+            return self._send(session, self._part(whole, note), settle)
+        new = Note(note.run + 1 if note else 1, self._began, rows=whole.rows, written=whole.written)
+        new.partitions, unfinished = session.routes, None
+        if not again and (found := self._earlier(summary, notes, grown)):
+            known, earlier = found
+            new.skipped, new.reached = known.rows, known.latest
+            unfinished = None if earlier.finished else self._part(known, earlier)
+        part, resumed = self._part(whole, new), Loaded(0, 0, [])
+        coming = set(unfinished.snapshots.values() if unfinished else ())
+        if taken := [name for name in part.snapshots.values() if SAVED + name in entries or name in coming]:
             raise InvalidValue(
-                f"{graph.name!r} has a snapshot named {min(saved)!r} already; set this load's apart with "
+                f"{session.graph.name!r} has a snapshot named {taken[0]!r} already; set this load's apart with "
                 f"{option('snapshot_prefix')}. Nothing was loaded"
             )
-        if fresh:
-            graph.put(entry, note)
+        if unfinished:
+            resumed = self._send(session, unfinished, settle)
+        session.graph.put(LOADS + whole.fingerprint, new)
+        loaded = self._send(session, part, settle)
+        return Loaded(whole.rows, resumed.loaded + loaded.loaded, resumed.snapshots + loaded.snapshots)
+
+    def _earlier(self, summary: Summary, notes: Mapping[str, Note], grown: bool) -> tuple[Head, Note] | None:
+        """The longest start of the input that was an earlier load."""
+        as_written = {note.written: note for note in notes.values() if note.written}
+        for head in reversed(summary.heads):
+            if (note := notes.get(head.fingerprint) or as_written.get(head.written)) is None:
+                continue
+            equal = f"the rows up to number {head.rows:,} equal those of an earlier load"
+            if self._options.time is None and not grown:
+                raise InvalidValue(
+                    f"{equal}, and without times they may be those or new ones; pass {option('grown')} to load only "
+                    f"the rest, or {option('again')} to load all. Nothing was loaded"
+                )
+            if not note.finished and head.fingerprint not in notes:
+                raise InvalidValue(
+                    f"{equal} that was interrupted, and the rest change a column's type; first load those rows alone. "
+                    "Nothing was loaded"
+                )
+            return head, note
+        return None
+
+    def _send(self, session: Session, part: _Part, settle: Settle) -> Loaded:
+        graph, (head, note, spool, snapshots) = session.graph, part
+        entries = graph.entries()
+        saved = {name for name in snapshots.values() if SAVED + name in entries}
         packer = Packer(self._options, f"{head.fingerprint}/{note.run}", note.partitions, note.began)
         tables = spool.by_vertex if self._options.key is None else spool.tables
         self._keep_running(session)
@@ -136,7 +159,7 @@ class Loader:
                     progress.sent(len(table), records)
                 if name not in saved:
                     settle(name)
-        graph.put(entry, msgspec.structs.replace(note, finished=True))
+        graph.put(LOADS + head.fingerprint, msgspec.structs.replace(note, finished=True))
         return Loaded(head.rows, spool.rows, list(snapshots.values()))
 
     def _slices(self, head: Head) -> slices.Slices | None:
@@ -145,20 +168,20 @@ class Loader:
         sliced = slices.cut(head.earliest, head.latest, self._every)
         return sliced._replace(names=[self._prefix + name for name in sliced.names])
 
-    def _part(self, head: Head, skipped: int) -> _Part:
+    def _part(self, head: Head, note: Note) -> _Part:
         sliced = self._slices(head)
-        if sliced is None and head.rows - skipped == self._spool.rows:
-            return _Part(self._spool, {})
+        if sliced is None and head.rows - note.skipped == self._spool.rows:
+            return _Part(head, note, self._spool, {})
         spool = self._cleanup.enter_context(closing(Spool()))
-        for table in self._spool.between(skipped, head.rows):
+        for table in self._spool.between(note.skipped, head.rows):
             if sliced is None:
                 spool.add(table)
             else:
-                spool.add_by_time(table, sliced.start, sliced.length)
-        return _Part(spool, dict(list(enumerate(sliced.names))[spool.first_slice :]) if sliced else {})
+                spool.add_by_time(table, sliced.start, sliced.length, note.reached)
+        return _Part(head, note, spool, dict(list(enumerate(sliced.names))[spool.first_slice :]) if sliced else {})
 
     def _keep_running(self, session: Session) -> None:
-        """Run a graph that has no code throughout. Left to `settle`, each slice would restore it from the log."""
+        """Run a graph that has no code throughout. Left to `settle`, it would stand still while rows are sent."""
         waiter, log = session.waiter, session.graph.log
         if not waiter.served() and waiter.codeless() and (runner := waiter.run_builtins(self._cleanup)):
             deadline = time.monotonic() + log.timeout

@@ -112,7 +112,8 @@ class Kinds:
     def schemas(self) -> dict[str, dict[str, Any] | None]:
         """Each kind's state as JSON Schema, or None where it is untyped. Readers without the code go by these."""
         return {
-            name: _schema(behavior.state_type) if behavior.typed else None for name, behavior in self.behaviors.items()
+            name: schema_of(behavior.state_type) if behavior.typed else None
+            for name, behavior in self.behaviors.items()
         }
 
     def _known(self) -> str:
@@ -152,7 +153,7 @@ def _shape(behavior: Behavior) -> object:
     return getattr(behavior.state_type, "__qualname__", None)
 
 
-def _schema(state_type: Any) -> dict[str, Any]:
+def schema_of(state_type: Any) -> dict[str, Any]:
     """msgspec names the format of a datetime only if its zone is constrained. SQL reads one without a zone as UTC."""
     schema = msgspec.json.schema(state_type)
     properties = schema["$defs"][schema["$ref"].rpartition("/")[2]]["properties"]

@@ -5,7 +5,9 @@ import signal
 import subprocess
 import sys
 import time
-from datetime import UTC, datetime
+from contextlib import nullcontext
+from datetime import UTC, date, datetime
+from decimal import Decimal
 
 import pyarrow as pa
 import pytest
@@ -80,6 +82,85 @@ def test_a_file_that_grew_after_its_load_was_interrupted(mail, monkeypatch):
         result = g.load(mail, 1, 2, 3, snapshot_every="7d")
         assert (result.loaded, result.snapshots) == (4, [saved.name for saved in g.snapshots()])
         assert [one(g.snapshot(each), "select count(*) from events")[0] for each in result.snapshots] == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("new", ["01067", "A7"])
+def test_a_new_row_that_turns_a_column_into_text_loads_no_old_one_again(tmp_path, monkeypatch, new):
+    path, old = tmp_path / "moves.csv", "from,to,sent,zip\nana,bo,2024-01-01,10115\n"
+    with cg.connect("g", ":memory:") as g:
+        path.write_text(old)
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr(type(g), "_settle_slice", lambda *_: 1 / 0)
+            g.load(path, 1, 2, 3)
+        path.write_text(f"{old}bo,cy,2024-01-02,{new}\n")
+        with pytest.raises(cg.InvalidValue, match="interrupted, and the rest change a column's type"):
+            g.load(path, 1, 2, 3)
+        for text, loaded in (old, 1), (path.read_text(), 1), (path.read_text(), 0):
+            path.write_text(text)
+            assert g.load(path, 1, 2, 3).loaded == loaded
+        assert g.snapshot().sql("select count, props from edges order by source").fetchall() == [
+            (1, '{"zip":10115}'),
+            (1, f'{{"zip":"{new}"}}'),
+        ]
+        path.write_text(path.read_text().replace("10115", "10117") + f"cy,ana,2024-01-03,{new}\n")
+        assert g.load(path, 1, 2, 3).loaded == 3
+
+
+def test_a_late_row_of_a_grown_file_makes_no_snapshot_of_a_time_that_the_graph_is_past(mail):
+    with cg.connect("g", ":memory:") as g:
+        g.load(mail, 1, 2, 3, snapshot_every="7d")
+        mail.write_text(MAIL + "cy,bo,2023-12-30 00:00\n" + LATER)
+        names = g.load(mail, 1, 2, 3, snapshot_every="7d").snapshots
+        counts = {name: one(g.snapshot(name), "select count(*) from events")[0] for name in names}
+    assert counts == {"2024-01-20": 4, "2024-01-27": 5}
+
+
+def test_a_name_that_is_taken_stops_a_load_before_it_finishes_an_earlier_one(mail):
+    with cg.connect("g", ":memory:") as g:
+        g.load(mail, 1, 2, 3, snapshot_every="7d")
+        mail.write_text(MAIL + "cy,bo,2024-01-17 00:00\n")
+        with g.branch("early", "2024-01-08") as branch:
+            with pytest.raises(cg.InvalidValue, match=r"'2024-01-22' already.*Nothing was loaded"):
+                branch.load(mail, 1, 2, 3, snapshot_every="7d")
+            branch.settle()
+            assert (branch.snapshot().count_edges(), list(branch.snapshots())) == (1, [])
+
+
+class Invoice(cg.State):
+    amount: Decimal = Decimal(0)
+    sent: datetime | None = None
+    due: date | None = None
+
+
+NOON, DUE = datetime(2024, 7, 15, 12), date(2024, 8, 1)
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "sent"),
+    [
+        ("1234.50;2024-07-15T12:00:00;2024-08-01", {}, NOON),
+        ("1.234,50;15.07.2024 12:00;1 Aug 2024", {}, NOON),
+        ("1,234.50;07/15/24 12:00 PM;2024-08-01 00:00", {"time": "sent"}, NOON),
+        ("1 234,50;2024-07-15 14:00:00;2024-08-01", {"timezone": "Europe/Oslo"}, NOON.replace(tzinfo=UTC)),
+        ("1234,50;1721044800;01.08.2024", {"time_format": "dmy"}, "cannot read the time '1721044800'"),
+        ("1234,50;1721044800;2024-08-01", {"time": "sent"}, NOON.replace(tzinfo=UTC)),
+        ("1234,50;NA;01.08.2024", {"time_format": "dmy"}, None),
+        ("1234,50;;01.08.2024", {}, "day or the month first"),
+        ("1234,50;;2024-08-01 09:00", {}, "does not fit Invoice"),
+        ("1,234;;", {}, "decimal comma or a thousands separator"),
+    ],
+)
+def test_typed_decimals_and_times_are_read_as_people_write_them(tmp_path, row, options, sent):
+    graph, path = cg.Graph("g", 1), tmp_path / "invoices.csv"
+    path.write_text(f"id;amount;sent;due\n1;{row}\n")
+
+    @graph.behavior
+    def invoice(v: cg.Vertex[Invoice], msg): ...
+
+    outcome = pytest.raises(cg.InvalidValue, match=f"line 2: .*{sent}") if isinstance(sent, str) else nullcontext()
+    with graph.connect(":memory:") as g, outcome:
+        g.load(path, key="id", kind="invoice", **options)
+        assert repr(g.get("invoice/1")) == repr(Invoice(Decimal("1234.50"), sent, DUE))
 
 
 def test_a_bad_row_writes_nothing(mail, tmp_path):

@@ -14,6 +14,7 @@ import chronograph as cg
 from chronograph.gateway.files.opening import open_source
 from chronograph.gateway.files.options import Options
 from chronograph.gateway.files.rows import Rows, Shape
+from chronograph.gateway.files.source import WRITTEN
 from chronograph.model.times import to_datetime
 
 FIRST, SECOND = datetime(2024, 1, 5, 9, 30, tzinfo=UTC), datetime(2024, 1, 15, 17, 5, tzinfo=UTC)
@@ -32,7 +33,7 @@ def read(tmp_path):
         options = Options(**options)
         forms = {"time": to_datetime, "body": lambda body: body and json.loads(body)}
         return [
-            tuple(forms.get(name, str)(value) for name, value in row.items())
+            tuple(forms.get(name, str)(value) for name, value in row.items() if not name.startswith(WRITTEN))
             for table in Rows(open_source(data, options), options, Shape()).tables(lambda share: None)
             for row in table.to_pylist()
         ]
@@ -195,6 +196,8 @@ def test_time_zones(read):
     for extra in ("", "x,y,2024-01-05T09:30Z\n"):
         rows = read(text + extra, **PLACED, time=3, timezone="Europe/Warsaw")
         assert [row[2] for row in rows[:2]] == [FIRST, datetime(2024, 10, 27, 0, 30, tzinfo=UTC)]
+    (row,) = read("x,y,2038-07-15 12:00\n", **PLACED, time=3, timezone="Europe/Warsaw")
+    assert row[2] == datetime(2038, 7, 15, 10, tzinfo=UTC)
     with pytest.raises(cg.InvalidValue, match="line 3: the clocks of Europe/Warsaw skipped 2024-03-31 02:30"):
         read(text + "x,y,2024-03-31 02:30\n", **PLACED, time=3, timezone="Europe/Warsaw")
 
@@ -204,6 +207,8 @@ def test_time_zones(read):
     [
         (dated("05/01/2024 09:30", "01/02/2024"), "line 2: .* day or the month first", {"time_format": "dmy"}),
         (dated("20240105", "20240115"), "line 2: .* a date or seconds", {"time_format": "%Y%m%d"}),
+        (dated("202401050930", "202401151705"), "line 2: .* a date or seconds", {"time_format": "%Y%m%d%H%M"}),
+        (dated("2019", "2024"), "line 2: .* a year or seconds", {"time_format": "%Y"}),
         (dated("45296.39583", "45306.7"), "line 2: .* a spreadsheet's date", {"time_format": "excel"}),
         (CLEAN.replace("1250.5", '"1,250"'), "line 2: '1,250' .* decimal comma", {"decimal": "."}),
         (CLEAN + "# a,b,c,d\n", "line 4: '# a' may start a comment", {"comment": "#"}),

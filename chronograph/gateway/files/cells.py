@@ -122,7 +122,7 @@ class Sort:
         self._name = name
         self._declared = declared
         self._marks = [decimal] if decimal else [".", ","]
-        self._possible = [*self._marks, "boolean"] if declared in (None, "number", "integer") else []
+        self._possible = [*self._marks, "boolean"] if declared in (None, "number", "integer", "decimal") else []
         self.doubts: dict[str, tuple[int, str]] = {}
         """For each mark, the first row whose number has it, while nothing has shown whether it is the decimal one."""
         self.stray: tuple[int, str] | None = None
@@ -182,5 +182,7 @@ class Sort:
         if not _NUMBERS[mark].fullmatch(cell):
             raise ValueError(f"{cell[:40]!r} in the column {self._name!r} is no number")
         digits = re.sub(_GROUP.format(",."[mark == ","]), "", cell).replace(",", ".").replace("\u2212", "-")
+        if sort == "decimal":
+            return values.encode(digits)
         number = float(digits) if re.search("[.eE]", digits) else int(digits)
         return values.encode(int(number) if sort == "integer" and number == int(number) else number)

@@ -1,6 +1,6 @@
 """From an input's pieces to checked rows: a vertex's key, perhaps a target's, a time and a body."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from chronograph.gateway.files import cells
 from chronograph.gateway.files.arrays import text
 from chronograph.gateway.files.options import Column, Options, find, option
-from chronograph.gateway.files.source import BadRow, Piece, Progress, Source
-from chronograph.gateway.files.times import Times
+from chronograph.gateway.files.source import WRITTEN, BadRow, Piece, Progress, Source
+from chronograph.gateway.files.times import MOMENTS, Times
 from chronograph.model import values
 from chronograph.model.errors import InvalidValue
 from chronograph.model.limits import ADDRESS_BYTES_MAX, SHALLOW_BYTES
@@ -24,7 +24,7 @@ class Shape(NamedTuple):
 
     tag: str | None = None
     types: Mapping[str, str | None] = {}
-    """Its fields, each with its type in JSON Schema's words if it has just one."""
+    """Its fields, each with its type or format in JSON Schema's words if it has just one."""
     check: Callable[[bytes], object] | None = None
 
 
@@ -33,9 +33,14 @@ class Rows:
         self._source, self._options, self._shape = source, options, shape
         self._times = Times(options)
         self._sorts: dict[int, cells.Sort] = {}
+        self._moments: defaultdict[int, Times] = defaultdict(lambda: Times(options))
+        """For the columns of typed dates and times."""
 
     def tables(self, progress: Progress) -> Iterator[pa.Table]:
-        """With the columns `vertex`, and where there are any, `target`, `time` and `body`."""
+        """With the columns `vertex`, and where there are any, `target`, `time` and `body`.
+
+        Delimited text adds the cells of the body as they were written, in columns whose names start with `WRITTEN`.
+        """
         source, options = self._source, self._options
         if not source.names:
             return
@@ -81,6 +86,7 @@ class Rows:
     def _learn_sorts(self, fields: dict[int, str], progress: Progress) -> None:
         source, types = self._source, self._shape.types
         texts = {self._index(column) for column in self._options.text or ()}
+        texts |= {index for index, name in fields.items() if types.get(name) in MOMENTS}
         self._sorts = {
             index: cells.Sort(name, self._options.decimal, "string" if index in texts else types.get(name))
             for index, name in fields.items()
@@ -106,6 +112,8 @@ class Rows:
             table["time"] = from_numpy(np.ascontiguousarray(self._times.read(columns[-1])))
         if fields or options.key is not None:
             table["body"] = self._bodies(piece, fields)
+        if self._source.cells == "text":
+            table |= {WRITTEN + name: piece.columns[index] for index, name in fields.items()}
         return pa.Table.from_arrays(list(table.values()), list(table))
 
     def _keys(self, column: pa.Array, what: str, kind: str) -> pa.Array:
@@ -130,7 +138,10 @@ class Rows:
             self._sorts[index].as_json if sort == "text" else cells.rewritten if sort == "json" else cells.typed_as_json
         )
         lead = b",%b:" % values.encode(name)
-        return cells.convert(column, lambda cell: (value := as_json(cell)) and lead + value)
+        respell: Callable[[bytes], bytes] = bytes
+        if (declared := self._shape.types.get(name)) in MOMENTS:
+            respell = self._moments[index].respeller(column, MOMENTS[declared])
+        return cells.convert(column, lambda cell: (value := respell(as_json(cell))) and lead + value)
 
     def _body(self, members: str) -> bytes:
         if not members and self._options.key is None:

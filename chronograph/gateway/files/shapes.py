@@ -7,9 +7,11 @@ import msgspec
 
 from chronograph.gateway.files.options import Options, option
 from chronograph.gateway.files.rows import Shape
+from chronograph.gateway.files.times import MOMENTS
 from chronograph.model import values
 from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue
+from chronograph.model.kinds import schema_of
 from chronograph.model.types import Message
 
 
@@ -33,7 +35,7 @@ def shape_of(options: Options, definition: Definition | None, schemas: Mapping[s
 
 
 def _typed(struct: type, tag: str | None) -> Shape:
-    types = _types(msgspec.json.schema(struct))
+    types = _types(schema_of(struct))
     return Shape(tag, {name: sort for name, sort in types.items() if not (tag and name == "type")}, _checker(struct))
 
 
@@ -45,11 +47,16 @@ def _types(schema: dict[str, Any]) -> dict[str, str | None]:
         return found
 
     def sort(field: dict[str, Any]) -> str | None:
-        parts = [resolved(part) for part in field.get("anyOf", [field])]
-        sorts = {"string" if isinstance(part.get("enum", [0])[0], str) else part.get("type") for part in parts}
+        sorts = {_sort(resolved(part)) for part in field.get("anyOf", [field])}
         return sorts.pop() if len(sorts := sorts - {"null"}) == 1 else None
 
     return {name: sort(field) for name, field in resolved(schema)["properties"].items()}
+
+
+def _sort(part: dict[str, Any]) -> str | None:
+    if part.get("format") in ("decimal", *MOMENTS):
+        return str(part["format"])
+    return "string" if isinstance(part.get("enum", [0])[0], str) else part.get("type")
 
 
 def _checker(struct: type) -> Callable[[bytes], object]:

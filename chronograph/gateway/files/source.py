@@ -17,6 +17,7 @@ from chronograph.model.errors import InvalidValue, NotFound
 PIECE_BYTES = 16 * 1024 * 1024
 """Pieces are large, since much of their cost is for each distinct vertex."""
 PIECE_ROWS = 1 << 19
+WRITTEN = "written "
 Progress = Callable[[float], None]
 """Is told the share of the input that has been read."""
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from chronograph.gateway.files.arrays import flat
-from chronograph.gateway.files.source import PIECE_BYTES, PIECE_ROWS
+from chronograph.gateway.files.source import PIECE_BYTES, PIECE_ROWS, WRITTEN
 from chronograph.model.errors import ChronographError
 from chronograph.model.times import MICROS_MAX, MICROS_MIN
 from chronograph.wire.arrays import contents, from_numpy, gathered, stable_order, to_numpy
@@ -21,6 +21,7 @@ from chronograph.wire.hashing import hashes
 
 _MEMORY_BYTES = 4 * PIECE_BYTES
 _GROUPS_MAX = 256
+_KEYS = "vertex", "target"
 
 
 class Spool:
@@ -80,8 +81,10 @@ class Spool:
             for group in range(groups):
                 yield from _gathered(grouped.tables(group))
 
-    def add_by_time(self, table: pa.Table, start: int, length: int) -> None:
-        self.spread(table, (to_numpy(table["time"]) - start) // length)
+    def add_by_time(self, table: pa.Table, start: int, length: int, least: int | None) -> None:
+        """A row from before `least` goes into the slice of that time."""
+        times = to_numpy(table["time"])
+        self.spread(table, ((times if least is None else np.maximum(times, least)) - start) // length)
 
     def spread(self, table: pa.Table, numbers: Numbers) -> None:
         """Put each row into the slice of its number, in the order that they came."""
@@ -105,6 +108,8 @@ class Head(NamedTuple):
     rows: int
     fingerprint: str
     """It depends on the rows and the settings alone, not on how they were stored."""
+    written: str
+    """Likewise, but of delimited text as it was written. Later rows can change a column's type, but never this."""
     earliest: int
     latest: int
 
@@ -112,10 +117,11 @@ class Head(NamedTuple):
 class Summary:
     """Sums up the rows so far, and keeps that at some row counts: those at which earlier loads ended."""
 
-    def __init__(self, settings: bytes, counts: Iterable[int]) -> None:
+    def __init__(self, settings: bytes, reading: bytes, counts: Iterable[int]) -> None:
+        """`reading` has the settings that turn written cells into values."""
         self.heads: list[Head] = []
         """Those that more rows have followed."""
-        self._settings = settings
+        self._settings, self._reading = settings, reading
         self._counts = sorted(set(counts) - {0}, reverse=True)
         self._rows = 0
         self._earliest, self._latest = MICROS_MAX, MICROS_MIN
@@ -141,9 +147,14 @@ class Summary:
             else:
                 self._hashes[name, False].update(contents(column))
                 lengths = to_numpy(pc.binary_length(column))
-                self._hashes[name, True].update((lengths if name == "body" else lengths.astype("<u2")).data)
+                self._hashes[name, True].update((lengths.astype("<u2") if name in _KEYS else lengths).data)
 
     def head(self) -> Head:
-        parts = [self._hashes[key].digest() for key in sorted(self._hashes)]
-        fingerprint = hashlib.sha256(b"".join([*parts, self._settings])).hexdigest()[:32]
-        return Head(self._rows, fingerprint, self._earliest, self._latest)
+        parts = [(name, self._hashes[name, lengths].digest()) for name, lengths in sorted(self._hashes)]
+        loaded = [digest for name, digest in parts if not name.startswith(WRITTEN)]
+        written = [name.encode() + digest for name, digest in parts if name != "body"]
+        as_written = self._digest([*written, self._reading]) if len(loaded) < len(parts) else ""
+        return Head(self._rows, self._digest(loaded), as_written, self._earliest, self._latest)
+
+    def _digest(self, parts: list[bytes]) -> str:
+        return hashlib.sha256(b"".join([*parts, self._settings])).hexdigest()[:32]

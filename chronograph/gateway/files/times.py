@@ -8,23 +8,31 @@ from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from chronograph.gateway.files.arrays import first_true
-from chronograph.gateway.files.cells import each_distinct
+from chronograph.gateway.files.cells import MISSING, each_distinct
 from chronograph.gateway.files.options import Options, option
 from chronograph.gateway.files.source import BadRow
-from chronograph.model.times import MICROS_MAX, MICROS_MIN, to_micros
-from chronograph.wire.arrays import to_numpy
+from chronograph.model import values
+from chronograph.model.times import MICROS_MAX, MICROS_MIN, to_datetime, to_micros
+from chronograph.wire.arrays import strings, to_numpy
 from chronograph.wire.bulk import Numbers
 
+MOMENTS: dict[str | None, type[date]] = {"date-time": datetime, "date": date}
+"""The types of fields that hold times, by their formats in JSON Schema."""
 _UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _NUMERIC = (*_UNITS, "excel")
 _LEAST = {"ns": 1e17, "us": 1e14, "ms": 1e11}
 """A number's size tells its unit: seconds reach 10^11 in the year 5138, and milliseconds did in 1973."""
 _EXCEL_1970 = 25569
+_ARROW_ZONES_END = 2**31 * 10**6 - 60 * 86400 * 10**6
+"""Arrow knows of no summer time after 2037."""
+_COMPACT = {0: "%Y%m%d", 2: "%Y%m%d%H", 4: "%Y%m%d%H%M", 6: "%Y%m%d%H%M%S"}
+"""By the digits after the date."""
 _NUMBER = r"[-+]?\d+([.,]\d+)?"
 _SPELLED = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?(?P<date>.+?)"
@@ -67,7 +75,7 @@ class Times:
 
     def _text(self, column: pa.Array) -> Numbers:
         first = column[0].as_py().strip()
-        if self._format in _NUMERIC or (self._format is None and re.fullmatch(_NUMBER, first)):
+        if self._format in _NUMERIC or self._counts(first):
             return self._epoch(_numbers(column))
         if self._format is None:
             for zone in (None, "UTC"):
@@ -75,7 +83,37 @@ class Times:
                     column[:1].cast(pa.timestamp("us", zone))
                     return self._stamps(column.cast(pa.timestamp("us", zone)))
             self._settle_order(column)
-        return self._each(column, self._parse)
+        return self._each(column, lambda text: self._localized(self._parse(text)))
+
+    def respeller(self, column: pa.Array, kind: type[date]) -> Callable[[bytes], bytes]:
+        """For a piece of a typed field: from a cell's JSON to the JSON that the type takes, or empty if it is missing.
+
+        A time without a zone gets one only if the load names one.
+        """
+        if self._format is None and column.type == pa.string():
+            self._settle_order(column)
+
+        def respell(cell: bytes) -> bytes:
+            if not cell or re.fullmatch(MISSING, text := str(values.decode(cell)).strip()):
+                return b""
+            with suppress(msgspec.ValidationError):
+                if getattr(msgspec.json.decode(cell, type=kind), "tzinfo", UTC) or self._zone is UTC:
+                    return cell
+            moment = self._number(text) if self._counts(text) else self._parse(text)
+            if kind is date:
+                return values.encode(moment if moment.time() != time() else moment.date())
+            return values.encode(moment if self._zone is UTC else to_datetime(self._localized(moment)))
+
+        return respell
+
+    def _counts(self, text: str) -> bool:
+        return self._format in (None, *_NUMERIC) and re.fullmatch(_NUMBER, text) is not None
+
+    def _number(self, text: str) -> datetime:
+        try:
+            return to_datetime(int(self._epoch(_numbers(strings([text.encode()])))[0]))
+        except BadRow as bad:
+            raise ValueError(str(bad)) from None
 
     def _each(self, column: pa.Array, read: Callable[[str], int]) -> Numbers:
         micros, codes = each_distinct(column, read)
@@ -87,10 +125,10 @@ class Times:
         if column.type.tz is not None or self._zone is UTC:
             return micros
         naive = column.cast(pa.timestamp("us"), safe=False)
-        try:
-            return to_numpy(pc.assume_timezone(naive, self._zone_name, ambiguous="earliest").cast(pa.int64()))
-        except pa.ArrowInvalid:
-            return self._each(naive.cast(pa.string()), lambda text: self._localized(datetime.fromisoformat(text)))
+        if micros.max() < _ARROW_ZONES_END:
+            with suppress(pa.ArrowInvalid):
+                return to_numpy(pc.assume_timezone(naive, self._zone_name, ambiguous="earliest").cast(pa.int64()))
+        return self._each(naive.cast(pa.string()), lambda text: self._localized(datetime.fromisoformat(text)))
 
     def _epoch(self, column: pa.Array) -> Numbers:
         numbers = to_numpy(column)
@@ -112,17 +150,17 @@ class Times:
 
     def _settle_order(self, column: pa.Array) -> None:
         """Whether 01/02/2024 has the day or the month first is shown by another date, or else must be said."""
-        days = pc.replace_substring_regex(column, r"^\s*(\d\d?[-./] ?\d\d?[-./] ?\d\d(?:\d\d)?)\b.*|.*", r"\1")
+        days = pc.replace_substring_regex(column, r'^[\s"]*(\d\d?[-./] ?\d\d?[-./] ?\d\d(?:\d\d)?)\b.*|.*', r"\1")
         spellings = list(filter(None, days.unique().to_pylist()))
         misses = {order: sum(_date(day, order) is None for day in spellings) for order in ("dmy", "mdy")}
         if misses["dmy"] != misses["mdy"]:
             self._format = min(misses, key=misses.__getitem__)
 
-    def _parse(self, text: str) -> int:
+    def _parse(self, text: str) -> datetime:
         if not (text := " ".join(text.split())):
             raise ValueError("the time is missing")
         try:
-            moment = self._moment(text)
+            return self._moment(text)
         except _Unsettled:
             raise ValueError(
                 f"the date {text!r} may have the day or the month first; pass {option('time_format', 'dmy')} or 'mdy'"
@@ -133,16 +171,17 @@ class Times:
             raise ValueError(
                 f"cannot read the time {text[:60]!r}; mend it, or describe it with {option('time_format', '%d.%m.%Y')}"
             ) from None
-        return self._localized(moment)
 
     def _moment(self, text: str) -> datetime:
-        if self._format is not None and self._format not in _ORDERS:
+        if self._format is not None and self._format not in (*_ORDERS, *_NUMERIC):
             return datetime.strptime(text, self._format)
         with suppress(ValueError):
             return datetime.fromisoformat(text)
         parts = _SPELLED.fullmatch(text)
         assert parts is not None
-        days = {_date(parts["date"], order) for order in ([self._format] if self._format else ["dmy", "mdy"])}
+        days = {
+            _date(parts["date"], order) for order in ([self._format] if self._format in _ORDERS else ["dmy", "mdy"])
+        }
         if len(days := days - {None}) > 1:
             raise _Unsettled
         if not days or (day := days.pop()) is None:
@@ -177,8 +216,11 @@ def _numbers(column: pa.Array) -> pa.Array:
 
 
 def _refuse_dates(numbers: Any) -> None:
-    if _are_dates(numbers):
-        what, format = "a date", "%Y%m%d%H%M%S" if numbers[0] > 10**13 else "%Y%m%d"
+    more = len(f"{numbers[0]:.0f}") - 8
+    if more in _COMPACT and _are_dates(numbers // 10**more if more else numbers):
+        what, format = "a date", _COMPACT[more]
+    elif numbers.dtype.kind == "i" and 1900 <= numbers.min() <= numbers.max() < 2100:
+        what, format = "a year", "%Y"
     elif _EXCEL_1970 <= numbers.min() <= numbers.max() < 2 * _EXCEL_1970:
         what, format = "a spreadsheet's date", "excel"
     else:
@@ -190,9 +232,8 @@ def _refuse_dates(numbers: Any) -> None:
     )
 
 
-def _are_dates(numbers: Any) -> bool:
-    """Whether they all read as YYYYMMDD or YYYYMMDDhhmmss."""
-    days = numbers // 10**6 if numbers[0] > 10**13 else numbers
+def _are_dates(days: Any) -> bool:
+    """Whether they all read as YYYYMMDD."""
     if not 19000000 < days.min() <= days.max() < 21000000:
         return False
     return bool(((abs(days // 100 % 100 - 6.5) < 6) & (abs(days % 100 - 16) < 16)).all())
