@@ -4,7 +4,8 @@ Whatever has no short way here loads the whole collection. From then on that rea
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, get_args
 
 from msgspec import Raw
@@ -61,9 +62,12 @@ class Stored:
 
     def _losing(self, key: Any) -> Any:
         held = self._having(key)
+        self._lose(key)
+        return held
+
+    def _lose(self, key: Any) -> None:
         if key in self._fetched:
             self._removed.add(self._fetched.pop(key))
-        return held
 
     def __len__(self) -> int:
         if self._loaded:
@@ -185,6 +189,16 @@ class StoredSet(Stored):
 
     def remove(self, key: Any, /) -> None:
         self._losing(key).remove(key)
+
+    @cached_property
+    def _unpopped(self) -> Iterator[str]:
+        return (text for text in reversed(self._resting) if text not in self._removed)
+
+    def pop(self) -> Any:
+        if not self._loaded and not self._held and (text := next(self._unpopped, None)) is not None:
+            self._fetch(*self._typed([read_key(text)]))
+        self._lose(key := self._held.pop())
+        return key
 
     def update(self, *others: Iterable[Any]) -> None:
         for key in set().union(*others):

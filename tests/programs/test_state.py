@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import chronograph as cg
-from chronograph.programs.stored import Stored
+from chronograph.programs.stored import Stored, StoredSet
 from tests.programs.support import agree, define
 
 OPERATIONS = {
@@ -135,3 +135,28 @@ def test_state_shows_in_snapshots_and_sql(g):
     assert snap.sql("select sum((seen->>'ann')::int) from store").fetchall() == [(2,)]
     g.call(Store.forget, "ann")
     assert g.get(["store_hits/ann", "store_rows/ann"]) == [None, None]
+
+
+def test_a_set_is_drained_without_being_loaded(monkeypatch):
+    graph = cg.Graph("work", 1)
+    source = """
+        @graph.program
+        class Work:
+            todo = cg.Partitioned(set[int])
+            def fill(self):
+                self.todo[0].update(range(10))
+            def take(self, new, done):
+                todo = self.todo[0]
+                todo.add(new)
+                todo.discard(done)
+                return [todo.pop(), todo.pop(), todo.pop()]
+    """
+    work = define(graph, source)["Work"]
+    with graph.connect(":memory:") as g:
+        g.call(work.fill)
+        monkeypatch.delattr(Stored, "_collection")
+        monkeypatch.delattr(StoredSet, "_collection")
+        taken = [each for new, done in [(9, 8), (10, -1), (11, -1), (12, -1)] for each in g.call(work.take, new, done)]
+        assert sorted(taken) == [*range(8), 9, 10, 11, 12]
+        with pytest.raises(cg.ChronographError, match="pop from an empty set"):
+            g.call(work.take, 1, -1)
