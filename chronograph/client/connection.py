@@ -18,7 +18,7 @@ class Connection(Watching, Loading, Calling, Branching, Prunes, Controlling):
 
     def dead_letters(self, closed: bool = False) -> list[DeadLetter]:
         """The failed steps and unreadable records; with `closed`, also those that were resent or discarded."""
-        return [letter for letter in self._open().letters.all() if closed or letter.status == "open"]
+        return self._open().letters.all(closed)
 
     def resend(self, letters: Sequence[DeadLetter | int], target: str | None = None, msg: Any = None) -> None:
         """Send dead letters again, each once: as they were, or to another target or with another message."""

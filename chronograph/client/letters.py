@@ -1,8 +1,11 @@
 """Reads dead letters, and closes them: sent again, or discarded."""
 
 import textwrap
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
+
+from msgspec.structs import replace
 
 from chronograph.log.reading import read
 from chronograph.log.stored import StoredGraph
@@ -23,6 +26,10 @@ class Letters:
         self._graph = graph
         self._place = graph.topics.dead_letters, 0
         self._seen = 0 if since_start else self._end()
+        self._statuses: dict[int, str] = {}
+        """By id, those of the letters below `_position`."""
+        self._position = 0
+        self._lock = threading.Lock()
 
     def _end(self) -> int:
         return self._graph.log.bounds([self._place])[self._place].end
@@ -51,25 +58,37 @@ class Letters:
         lines.append(f"`chronograph dead-letters {self._graph.name}` lists the dead letters, and sends them again.")
         return StepsFailed("\n".join(lines), letters, count)
 
-    def all(self) -> list[DeadLetter]:
-        letters: dict[int, DeadLetter] = {}
-        for record in self._read(0, self._graph.log.bounds([self._place], committed=True)[self._place].end):
-            if (closes := header(record, CLOSES)) is None:
-                letters[record.offset()] = DeadLetter.decode(record.value(), record.offset())
-            elif int(closes) in letters:
-                letters[int(closes)].status = (record.value() or b"").decode()
-        return list(letters.values())
+    def all(self, closed: bool = True) -> list[DeadLetter]:
+        with self._lock:
+            self._catch_up()
+            return self._letters([id for id, status in self._statuses.items() if closed or status == "open"])
 
     def open(self, ids: Iterable[int]) -> list[DeadLetter]:
-        known = {letter.id: letter for letter in self.all()}
-        chosen = []
-        for id in dict.fromkeys(ids):
-            if id not in known:
-                raise NotFound(f"{self._graph.name!r} has no dead letter {id}")
-            if known[id].status != "open":
-                raise InvalidValue(f"the dead letter {id} was {known[id].status} already")
-            chosen.append(known[id])
-        return chosen
+        chosen = list(dict.fromkeys(ids))
+        with self._lock:
+            self._catch_up()
+            for id in chosen:
+                if id not in self._statuses:
+                    raise NotFound(f"{self._graph.name!r} has no dead letter {id}")
+                if self._statuses[id] != "open":
+                    raise InvalidValue(f"the dead letter {id} was {self._statuses[id]} already")
+            return self._letters(chosen)
+
+    def _catch_up(self) -> None:
+        end = self._graph.log.bounds([self._place], committed=True)[self._place].end
+        for record in self._read(self._position, end):
+            if (closes := header(record, CLOSES)) is None:
+                self._statuses[record.offset()] = "open"
+            elif int(closes) in self._statuses:
+                self._statuses[int(closes)] = (record.value() or b"").decode()
+        self._position = max(self._position, end)
+
+    def _letters(self, ids: Collection[int]) -> list[DeadLetter]:
+        found: dict[int, Any] = dict.fromkeys(ids)
+        for record in self._read(min(ids), max(ids) + 1) if ids else ():
+            if (id := record.offset()) in found:
+                found[id] = replace(DeadLetter.decode(record.value(), id), status=self._statuses[id])
+        return list(found.values())
 
     def resend(self, letters: list[DeadLetter], target: str | None, msg: Any, routes: int = 0) -> None:
         """Each goes with an id, so a crash before it is marked as sent cannot make it count twice.
