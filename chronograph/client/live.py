@@ -107,7 +107,7 @@ class Live(Past):
         While the graph runs, the answer follows this connection's own commands to that vertex. In an ordered graph,
         `consistency="epoch"` reads them all as at the end of the last complete epoch, and `"fresh"` settles first.
         """
-        if isinstance(address, str):
+        if isinstance(address, str) or not isinstance(address, Iterable):
             return self.get([address], timeout, consistency=consistency)[0]
         if consistency not in (None, "epoch", "fresh"):
             raise InvalidValue(f"consistency must be 'epoch' or 'fresh', not {consistency!r}")
@@ -117,7 +117,7 @@ class Live(Past):
             if consistency == "fresh":
                 self.flush()
                 self._open().settle(timeout)
-            return read_as_of_epoch(self._open(), self._definition, list(address), timeout)
+            return read_as_of_epoch(self._open(), list(address), timeout)
 
     def _get(self, addresses: list[str], timeout: float | None) -> list[Any]:
         session = self._open()

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import msgspec
 
 from chronograph.client.session import Session
-from chronograph.model.addresses import check_address
+from chronograph.history.present import is_typed
+from chronograph.model.addresses import check_address, kind_of
+from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue
 from chronograph.wire.commands import option_headers
 from chronograph.wire.control import Placement
@@ -18,6 +20,8 @@ from chronograph.wire.records import Headers, Outgoing, partition_of
 from chronograph.wire.replies import ELSEWHERE, IF_PAUSED, Live, Reply
 
 _REQUEST_BYTES = 64 * 1024
+_KINDS_MAX = 64
+"""So many names fit in a header."""
 _read_answer = msgspec.json.Decoder(list[Live | None] | None).decode
 _Way = tuple[int, int | None]
 """A vertex's shard, and the partition of `commands` through which to ask, if any."""
@@ -85,11 +89,10 @@ def _ask(
         for (shard, route), share in _shares(addresses, session.placement, behind):
             token, future = stack.enter_context(session.replies.expect())
             body, key = msgspec.json.encode(question(share)), share[0].encode()
-            passing = Outgoing(
-                topics.requests, shard, body, key, _headers("get" if route is None else IF_PAUSED, token)
-            )
+            headers = partial(_headers, token, _typed_kinds(session.definition, share))
+            passing = Outgoing(topics.requests, shard, body, key, headers("get" if route is None else IF_PAUSED))
             if route is not None:
-                requests.append(Outgoing(topics.commands, route, body, key, _headers("get", token)))
+                requests.append(Outgoing(topics.commands, route, body, key, headers("get")))
             if route is None or session.paused:
                 requests.append(passing)
             pending.append((share, future, partial(log.write, [passing])))
@@ -97,8 +100,14 @@ def _ask(
         return [(share, session.waiter.wait(future, "get", timeout, remind=again)) for share, future, again in pending]
 
 
-def _headers(op: str, token: str) -> Headers:
-    return option_headers(Options(op, token))
+def _typed_kinds(definition: Definition | None, addresses: list[str]) -> list[str]:
+    """A typed state leaves out its vertex's tables, so they need not be sent."""
+    kinds = dict.fromkeys(map(kind_of, addresses)) if definition else ()
+    return [kind for kind in kinds if is_typed(definition, kind)][:_KINDS_MAX]
+
+
+def _headers(token: str, bare: list[str], op: str) -> Headers:
+    return option_headers(Options(op, token, bare=" ".join(bare) or None))
 
 
 def _shares(addresses: Sequence[str], placement: Placement, behind: Behind) -> Iterator[tuple[_Way, list[str]]]:

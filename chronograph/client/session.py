@@ -38,7 +38,7 @@ class Session:
         """Both as last heard of."""
         self.replies = Replies(graph)
         self.letters = Letters(graph, since_start)
-        self._definition = definition
+        self.definition = definition
         self._archive: Archive | None = None
         self._lock = threading.Lock()
         self.runner: Background | None = None
@@ -54,7 +54,7 @@ class Session:
 
         with self._lock:
             if self._archive is None:
-                self._archive = Archive(self.graph, self._definition)
+                self._archive = Archive(self.graph, self.definition)
             return self._archive
 
     def settle(self, timeout: float | None) -> None:
@@ -78,7 +78,7 @@ class Session:
 
     def _has_work(self) -> bool:
         """Only a runner can tell whether ingress has records left. An ordered epoch must end for `get` to show it."""
-        if self._definition and (self._definition.ingresses or self._definition.ordered):
+        if self.definition and (self.definition.ingresses or self.definition.ordered):
             return True
         survey = Survey(self.graph)
         waits = any(ledger.held != NEVER for ledger in survey.ledgers)

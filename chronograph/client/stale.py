@@ -11,7 +11,6 @@ from chronograph.client.reading import NOT_BEHIND, ask_shards
 from chronograph.client.session import Session
 from chronograph.client.status import Survey
 from chronograph.history.present import present
-from chronograph.model.definition import Definition
 from chronograph.model.errors import InvalidValue, NeedsCode, Timeout
 from chronograph.wire.replies import NOT_ORDERED, EpochAnswer, EpochQuestion
 
@@ -20,11 +19,9 @@ _POLL_SECONDS = 0.005
 _read_answer = msgspec.json.Decoder(EpochAnswer).decode
 
 
-def read_as_of_epoch(
-    session: Session, definition: Definition | None, addresses: Sequence[str], timeout: float | None
-) -> list[Any]:
+def read_as_of_epoch(session: Session, addresses: Sequence[str], timeout: float | None) -> list[Any]:
     """Each shard answers for the last epoch that it knows to be complete. If they differ, all are told the latest."""
-    if definition is not None and not definition.ordered:
+    if (definition := session.definition) is not None and not definition.ordered:
         raise InvalidValue(NOT_ORDERED)
     least = session.replies.epoch
     with suppress(NeedsCode):

@@ -63,9 +63,8 @@ def for_step(error: BaseException, row: Row, cell: Cell, partition: int, now: in
     cause, words = _diagnose(error, row, cell, options.op)
     last_line, traceback = describe(error)
     op = None if options.op in ("timer", "notify") else options.op
-    again = Options(
-        op, id=options.id, sender=(sender, number) if sender is not None and op in (None, *commands.LAYER_OPS) else None
-    )
+    first = (sender, number) if sender is not None and op in (None, *commands.LAYER_OPS) else None
+    again = Options(op, id=options.id, sender=first, unasked=options.by_appointment)
     letter = DeadLetter(
         recorded_at=to_datetime(now),
         cause=cause,

@@ -156,7 +156,7 @@ class Stepper:
             raise Overrun("the process died each time it ran this step")
         if options.op == "get":
             if options.reply is not None:
-                draft.replies.append((options.reply, *answer_get(store, body)))
+                draft.replies.append((options.reply, *answer_get(store, body, options.bare)))
             raise NoStep
         if options.timer is not None and not (store.timers if options.op == "timer" else store.notes).is_set(
             target, options.timer, cause

@@ -277,7 +277,7 @@ class LiveVertex(Vertex[Any]):
     def reply(self, value: Any) -> None:
         effects = self._effects
         options = effects.options if effects else None
-        if options is not None and options.timer is not None:
+        if options is not None and options.by_appointment:
             return  # Nobody asked, and a behaviour that always replies would talk to itself for ever.
         if self.sender is not None:
             self.send(self.sender, value)

@@ -68,7 +68,8 @@ class Letters:
         sender = sender_of(step.row)
         if sender and (change.op == "resent" or (change.op == "accumulate" and options.id is not None)):
             first = letter or self._by_id.get(options.id or "")
-            options.op, options.sender = _options(first).op if first else None, (sender, step.row[4])
+            again = _options(first) if first else Options()
+            options.op, options.unasked, options.sender = again.op, again.unasked, (sender, step.row[4])
         return options
 
     def carried(self, step: Step) -> None:
@@ -117,7 +118,7 @@ def _resent_id(letter: DeadLetter) -> str:
 
 def _options(letter: DeadLetter) -> Options:
     """Those under which it would be sent again."""
-    names = commands.ID, commands.SENDER
+    names = commands.ID, commands.SENDER, commands.UNASKED
     options = commands.read_options({name: letter.headers[name].decode() for name in names if name in letter.headers})
     options.op = letter.headers.get(commands.OP, b"").decode() or None
     return options

@@ -22,6 +22,8 @@ ID: Final = PREFIX + "id"
 OP: Final = PREFIX + "op"
 REPLY: Final = PREFIX + "reply"
 SENDER: Final = PREFIX + "sender"
+UNASKED: Final = PREFIX + "unasked"
+BARE: Final = PREFIX + "bare"
 PLAIN: Final = PREFIX + "plain"
 """The key is text and the value JSON, whatever they look like."""
 INGRESS: Final = PREFIX + "ingress"
@@ -97,7 +99,8 @@ def stamp(micros: int) -> tuple[int, list[tuple[str, bytes]]]:
 
 def option_headers(options: Options) -> list[tuple[str, bytes]]:
     sender = options.sender and f"{options.sender[1]} {options.sender[0]}"
-    named = (OP, options.op), (REPLY, options.reply), (ID, options.id), (SENDER, sender)
+    named = [(OP, options.op), (REPLY, options.reply), (ID, options.id), (SENDER, sender), (BARE, options.bare)]
+    named += [(UNASKED, "")] * options.unasked
     return [(name, text.encode()) for name, text in named if text is not None]
 
 
@@ -110,7 +113,7 @@ def own_headers(record: Record) -> dict[str, bytes]:
     return {
         name: value[: 2 * ADDRESS_BYTES_MAX]
         for name, value in headers
-        if value is not None and name in (KIND, TIME, ID, OP, REPLY, SENDER, PLAIN, INGRESS, CLOSE, MARK)
+        if value is not None and name in (KIND, TIME, ID, OP, REPLY, SENDER, UNASKED, BARE, PLAIN, INGRESS, CLOSE, MARK)
     }
 
 
@@ -191,6 +194,7 @@ def _body(value: bytes | None, options: Options | None, formats: Formats | None)
 
 def read_options(headers: dict[str, str]) -> Options:
     options = Options(headers.get(OP), headers.get(REPLY), headers.get(ID))
+    options.unasked, options.bare = UNASKED in headers, headers.get(BARE)
     if options.op is not None and options.op not in OPS:
         raise Unreadable(f"the header {OP} must be one of {', '.join(OPS)}, not {options.op[:40]!r}")
     for name in (ID, REPLY):

@@ -53,6 +53,15 @@ class Options(msgspec.Struct, omit_defaults=True, gc=False):
     timer: str | None = None
     """The name of the timer or notification that it is."""
     condemned: bool = False
+    unasked: bool = False
+    """For a dead letter sent again: it was a timer or a notification."""
+    bare: str | None = None
+    """For a `get`: the behaviours whose tables the client does not want, with spaces between."""
+
+    @property
+    def by_appointment(self) -> bool:
+        """Whether it is a timer or a notification, or stands for one that failed."""
+        return self.timer is not None or self.unasked
 
 
 def options_of(row: Row) -> Options:

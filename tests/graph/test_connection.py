@@ -11,6 +11,7 @@ import pytest
 
 import chronograph as cg
 from chronograph.client import waiting
+from chronograph.client.session import Session
 from chronograph.engine.store import Store
 from chronograph.log.reading import read
 from chronograph.wire.topics import TopicSpec
@@ -267,3 +268,37 @@ def test_a_graph_without_code_is_read_from_the_log_once_and_then_only_its_tail(u
         assert g.get("count/a") == {str(number): number for number in range(6)}
         assert [step.version for step in g.history("count/a")] == [1, 2, 3, 4, 5, 6]
     assert sum(folded) == 2 + 1 + 2  # Each reads only the other's steps.
+
+
+@pytest.mark.parametrize("how", ["behind a command", "after settling", "epoch"])
+def test_get_is_not_sent_the_tables_that_a_typed_state_leaves_out(tmp_path, monkeypatch, how):
+    graph, replies, notice = cg.Graph("ledgers", 1, ordered=True), [], Session.notice
+
+    @graph.behavior
+    def typed(v: cg.Vertex[Account], msg):
+        v.table("entries")["marker"] = 1
+        if msg == "loosen":
+            v.become(loose)
+
+    @graph.behavior
+    def loose(v, msg):
+        v.table("entries")["other"] = 2
+
+    monkeypatch.setattr(Session, "notice", lambda it, reply: (replies.append(bytes(reply.value)), notice(it, reply)))
+    options = {"consistency": "epoch"} if how == "epoch" else {}
+    with graph.connect(tmp_path / "g") as g, cg.connect(g.name, g.url) as codeless:
+        g.send("typed/a", "stay")
+        g.send("typed/b", "loosen")
+        if how != "behind a command":
+            g.settle()
+        assert g.get("typed/a", **options) == Account()
+        assert replies and b"marker" not in b"".join(replies)
+        assert g.get("typed/b", **options)["entries"] == codeless.get("typed/a", **options)["entries"] == {"marker": 1}
+
+
+def test_a_wrong_timeout_or_address_is_named():
+    with bank().connect(":memory:") as g:
+        with pytest.raises(cg.InvalidValue, match="a timeout is a number of seconds, not '5s'"):
+            g.ask("account/a", Deposit(1), timeout="5s")
+        with pytest.raises(cg.InvalidValue, match="the address must be text, not NoneType"):
+            g.get(None)

@@ -3,6 +3,7 @@
 import pytest
 
 import chronograph as cg
+from chronograph.client.letters import Letters
 from tests.support.bank import Deposit, Withdraw, balances, bank
 from tests.support.scripted import Scripted
 
@@ -112,3 +113,54 @@ def test_a_message_waits_for_new_code_and_keeps_its_sender(tmp_path):
             ("node/a", True),
             ("node/a", False),
         ]
+
+
+@pytest.mark.parametrize(
+    ("start", "heard"),
+    [
+        (lambda v: v.timer("soon", "due", after=0), ["due"]),
+        (lambda v: v.notify("due"), ["due"]),
+        (lambda v: v.send(v.id, "due"), ["due", "reply"]),
+    ],
+    ids=["timer", "notification", "message"],
+)
+def test_a_step_that_is_sent_again_replies_only_if_it_would_have(start, heard):
+    graph = cg.Graph("echoes", 1, params={"mended": False})
+
+    @graph.behavior
+    def echo(v, msg):
+        if msg == "start":
+            start(v)
+            return
+        assert v.params["mended"]
+        v.state.setdefault("heard", []).append(msg)
+        if msg == "due":
+            v.reply("reply")
+
+    with graph.test() as g:
+        g.send("echo/a", "start")
+        for mended in (False, True):
+            g.settle(strict=False)
+            g.set("mended", mended)
+            g.resend(g.dead_letters())
+        g.settle()
+        with g.replay("again", graph=graph) as replay:
+            replay.settle(strict=False)
+            assert g.get("echo/a") == replay.get("echo/a") == {"heard": heard}
+
+
+def test_closing_a_letter_reads_no_other_again_and_sees_other_connections(tmp_path, monkeypatch):
+    with bank().connect(tmp_path / "g") as g, cg.connect(g.name, g.url) as other:
+        for number in range(50):
+            g.send(f"account/{number}", Withdraw(1))
+        g.settle(strict=False)
+        letters = g.dead_letters()
+        other.discard(letters[:1])
+        offsets, read = [], Letters._read
+        monkeypatch.setattr(Letters, "_read", lambda it, *range: offsets.append(range) or read(it, *range))
+        with pytest.raises(cg.InvalidValue, match="discarded already"):
+            g.discard(letters[:1])
+        for letter in letters[1:]:
+            g.discard([letter])
+        assert sum(end - start for start, end in offsets) <= 2 * len(letters)
+        assert g.dead_letters() == other.dead_letters() == []
