@@ -4,7 +4,8 @@ A live step and a restore change it through the same methods, so they cannot dis
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from operator import attrgetter
 from typing import TYPE_CHECKING, Final
 
@@ -40,6 +41,8 @@ _UNTIL = attrgetter("until")
 POUR: Final = ""
 """As a memo event's key: the whole memo moves into the one that the value names. Its empty entries drop keys."""
 
+_FRONT_KEYS = 1024
+
 
 class Extras(msgspec.Struct, gc=False):
     """What most vertices lack. A vertex with a large state always has it."""
@@ -49,6 +52,27 @@ class Extras(msgspec.Struct, gc=False):
     memos: dict[str, dict[str, str]] | None = None
     credit: int = 0
     """Bytes of patches that may still be logged before the next copy of a large state."""
+    fronts: dict[str, dict[str, None]] | None = None
+    """The first keys of each table that a step has walked."""
+
+    def keys_of(self, name: str) -> Iterator[str]:
+        """A table's, in order. To find its first key, a dict passes over all that were deleted before it."""
+        table = self.tables.get(name, {}) if self.tables else {}
+        if len(table) <= _FRONT_KEYS and not self.fronts:
+            yield from table
+            return
+        self.fronts = self.fronts or {}
+        front = self.fronts[name] = self.fronts.get(name) or dict.fromkeys(islice(table, _FRONT_KEYS))
+        yield from front
+        yield from islice(table, len(front), None)
+
+    def drop_entry(self, name: str, key: str) -> None:
+        assert self.tables is not None
+        del (table := self.tables[name])[key]
+        if len(table) == _FRONT_KEYS // 4 and type(table) is dict:  # An overlay must stay, for its checkpoint.
+            self.tables[name] = dict(table)  # A table that was once large gives its room back.
+        if self.fronts and name in self.fronts:
+            self.fronts[name].pop(key, None)
 
     def open_edges(self) -> EdgeSet | None:
         if isinstance(self.edges, Shelved):
@@ -225,7 +249,7 @@ class Store:
         for event in change.tables:
             table = self.table_of(cell, event.table)
             if event.key is not None and event.op == "remove":
-                del table[event.key]
+                cell.more().drop_entry(event.table, event.key)
             elif event.key is not None:
                 table[event.key] = bytes(event.value)
         if change.memos:

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Raw
 
+from chronograph.engine.store import Extras
 from chronograph.model import values
 from chronograph.model.addresses import as_text
 from chronograph.wire.steps import TableEvent
@@ -16,7 +17,8 @@ _DELETED = object()
 class TableDraft(MutableMapping[str, Any]):
     """The resting entries under this step's own. A value that was read is kept, since the step may change it."""
 
-    def __init__(self, name: str, resting: dict[str, bytes] | None, read: values.Decode) -> None:
+    def __init__(self, name: str, extras: Extras | None, read: values.Decode) -> None:
+        resting = extras.tables.get(name) if extras and extras.tables else None
         self.read = read
         self._name = name
         self._exists = resting is not None
@@ -26,7 +28,7 @@ class TableDraft(MutableMapping[str, Any]):
         self._size = len(self._resting)
         # So that taking out the first entry, again and again, does not walk past all those taken before.
         self._walked: list[str] = []
-        self._unwalked = iter(self._resting)
+        self._unwalked = extras.keys_of(name) if extras else iter(())
         self._gone = 0
 
     def _check(self, key: object) -> str:

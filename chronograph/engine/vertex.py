@@ -163,8 +163,7 @@ class LiveVertex(Vertex[Any]):
         read = values.decode if type is None else values.decoder(type)
         if name not in tables:
             name = as_text(name, "a table's name")
-            extras = self._cell.extras
-            tables[name] = TableDraft(name, extras.tables.get(name) if extras and extras.tables else None, read)
+            tables[name] = TableDraft(name, self._cell.extras, read)
         elif type is not None and tables[name].read is not read:
             raise InvalidValue(f"the table {name!r} was opened with another type earlier in this step")
         return tables[name]

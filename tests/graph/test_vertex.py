@@ -1,11 +1,14 @@
 """Everything on `v`."""
 
+import random
+import string
 import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 import chronograph as cg
+from chronograph.engine import store
 from tests.support.workers import eventually
 
 NOON = datetime(2020, 5, 1, 12, 0, 0, 123456, tzinfo=UTC)
@@ -285,6 +288,24 @@ def test_a_table_drains_in_order(step):
 
     step("node/a", lambda v: v.table("t").update({str(number): 0 for number in range(50_000)}))
     assert step("node/a", drain) == ["0", "new 49998", ["0", "new 49999"]]
+
+
+def test_a_table_keeps_its_order_as_a_queue_over_many_steps(step, monkeypatch):
+    def work(table, seed):
+        rng, seen = random.Random(seed), []
+        for key in rng.choices(string.ascii_lowercase, k=rng.randrange(5)):
+            table[key] = seed
+        for _ in range(min(len(table), rng.randrange(3))):
+            seen.append(first := next(iter(table)))
+            del table[first]
+        table.pop(rng.choice(string.ascii_lowercase), None)
+        return [seen, list(table) if seed % 5 == 0 else None]
+
+    monkeypatch.setattr(store, "_FRONT_KEYS", 4)
+    plain = {}
+    for seed in range(200):
+        assert step("node/a", lambda v, seed=seed: work(v.table("t"), seed)) == work(plain, seed)
+    assert len(plain) > 4
 
 
 def test_very_many_tables_are_read_from_the_log(step):
