@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, MutableMapping
 from itertools import chain, filterfalse
-from typing import TypeVar
+from typing import TypeVar, cast
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -44,6 +44,10 @@ class Overlay(MutableMapping[K, V]):
 
     def __iter__(self) -> Iterator[K]:
         return chain(filterfalse(self._gone.__contains__, self.base), self._added)
+
+    def __reversed__(self) -> Iterator[K]:
+        resting = reversed(cast(dict[K, V], self.base))  # It is a dict, or another overlay.
+        return chain(reversed(self._added), filterfalse(self._gone.__contains__, resting))
 
     def __len__(self) -> int:
         return len(self.base) - len(self._gone) + len(self._added)

@@ -37,6 +37,7 @@ def test_an_overlay_is_a_dict_before_and_during_its_merge(start, first, later):
             len(plain),
             plain | {0: 0},
         )
+        assert list(reversed(layered)) == list(reversed(plain))
         assert [key in layered for key in range(8)] == [key in plain for key in range(8)]
 
     change_both(first)
