@@ -133,6 +133,25 @@ class Invoice(cg.State):
 
 
 NOON, DUE = datetime(2024, 7, 15, 12), date(2024, 8, 1)
+UTC_NOON = NOON.replace(tzinfo=UTC)
+
+
+def invoices():
+    graph = cg.Graph("g", 1)
+
+    @graph.behavior
+    def invoice(v: cg.Vertex[Invoice], msg): ...
+
+    return graph.connect(":memory:")
+
+
+def test_typed_input_keeps_its_nulls_and_every_digit(tmp_path):
+    amount, path = Decimal("12345678901234567.10"), tmp_path / "invoices.jsonl"
+    path.write_text(f'{{"id": 1, "sent": "2024-07-15T12:00:00"}}\n{{"id": 1, "sent": null, "amount": {amount}}}\n')
+    with invoices() as g:
+        g.load(path, key="id", kind="invoice")
+        g.load(pa.table({"id": [2, 3], "amount": [amount, Decimal("0.10")]}), key="id", kind="invoice")
+        assert g.get([f"invoice/{key}" for key in (1, 2, 3)]) == [*[Invoice(amount)] * 2, Invoice(Decimal("0.1"))]
 
 
 @pytest.mark.parametrize(
@@ -141,9 +160,13 @@ NOON, DUE = datetime(2024, 7, 15, 12), date(2024, 8, 1)
         ("1234.50;2024-07-15T12:00:00;2024-08-01", {}, NOON),
         ("1.234,50;15.07.2024 12:00;1 Aug 2024", {}, NOON),
         ("1,234.50;07/15/24 12:00 PM;2024-08-01 00:00", {"time": "sent"}, NOON),
-        ("1 234,50;2024-07-15 14:00:00;2024-08-01", {"timezone": "Europe/Oslo"}, NOON.replace(tzinfo=UTC)),
+        ("1 234,50;2024-07-15 14:00:00;2024-08-01", {"timezone": "Europe/Oslo"}, UTC_NOON),
         ("1234,50;1721044800;01.08.2024", {"time_format": "dmy"}, "cannot read the time '1721044800'"),
-        ("1234,50;1721044800;2024-08-01", {"time": "sent"}, NOON.replace(tzinfo=UTC)),
+        ("1234,50;1721044800;2024-08-01", {"time": "sent"}, UTC_NOON),
+        ("1234,50;2024-07-15T14:00:00;01.08.2024", {"timezone": "Europe/Oslo", "time_format": "%d.%m.%Y"}, UTC_NOON),
+        ("1234,50;45488.5;45505", {"time_format": "excel"}, NOON),
+        ("1234,50;45488.5;45505", {"time_format": "excel", "timezone": "Africa/Accra"}, UTC_NOON),
+        ("123450E-2;;2024-08-01", {}, None),
         ("1234,50;NA;01.08.2024", {"time_format": "dmy"}, None),
         ("1234,50;;01.08.2024", {}, "day or the month first"),
         ("1234,50;;2024-08-01 09:00", {}, "does not fit Invoice"),
@@ -151,14 +174,10 @@ NOON, DUE = datetime(2024, 7, 15, 12), date(2024, 8, 1)
     ],
 )
 def test_typed_decimals_and_times_are_read_as_people_write_them(tmp_path, row, options, sent):
-    graph, path = cg.Graph("g", 1), tmp_path / "invoices.csv"
+    path = tmp_path / "invoices.csv"
     path.write_text(f"id;amount;sent;due\n1;{row}\n")
-
-    @graph.behavior
-    def invoice(v: cg.Vertex[Invoice], msg): ...
-
     outcome = pytest.raises(cg.InvalidValue, match=f"line 2: .*{sent}") if isinstance(sent, str) else nullcontext()
-    with graph.connect(":memory:") as g, outcome:
+    with invoices() as g, outcome:
         g.load(path, key="id", kind="invoice", **options)
         assert repr(g.get("invoice/1")) == repr(Invoice(Decimal("1234.50"), sent, DUE))
 

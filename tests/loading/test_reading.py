@@ -198,6 +198,8 @@ def test_time_zones(read):
         assert [row[2] for row in rows[:2]] == [FIRST, datetime(2024, 10, 27, 0, 30, tzinfo=UTC)]
     (row,) = read("x,y,2038-07-15 12:00\n", **PLACED, time=3, timezone="Europe/Warsaw")
     assert row[2] == datetime(2038, 7, 15, 10, tzinfo=UTC)
+    (row,) = read("x,y,45296.4375\n", **PLACED, time=3, timezone="Europe/Warsaw", time_format="excel")
+    assert row[2] == FIRST
     with pytest.raises(cg.InvalidValue, match="line 3: the clocks of Europe/Warsaw skipped 2024-03-31 02:30"):
         read(text + "x,y,2024-03-31 02:30\n", **PLACED, time=3, timezone="Europe/Warsaw")
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import Any, TypeVar
 
 import msgspec
@@ -111,6 +111,20 @@ def rewritten(cell: str) -> bytes:
     return values.encode(values.decode(cell.encode())) if cell else b""
 
 
+def exactly(as_json: Callable[[Any], bytes], cell: Any) -> bytes:
+    """For a field of `Decimal`: a number that a float would round goes as text."""
+    data = as_json(cell)
+    number, rounded = _decimal(str(cell)), _decimal(data.decode())
+    return data if rounded is None or number in (None, rounded) else values.encode(str(cell))
+
+
+def _decimal(text: str) -> Decimal | None:
+    try:
+        return Decimal(text)
+    except InvalidOperation:
+        return None
+
+
 def _matching(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
     return to_numpy(pc.match_substring_regex(cells, f"^(?:{pattern})$"))
 
@@ -170,6 +184,7 @@ class Sort:
         sort = self._declared or (self._possible[0] if self._possible and self._filled else "string")
         if sort == "string":
             return cell.encode() and values.encode(cell)
+        written = cell
         if re.fullmatch(MISSING, cell := cell.strip()):
             return b""
         if sort in ("array", "object"):
@@ -179,6 +194,8 @@ class Sort:
                 raise ValueError(f"{cell[:40]!r} in the column {self._name!r} is neither true nor false")
             return values.encode(_TRUTHS[cell.lower()])
         mark = next(mark for mark in (*self._possible, *self._marks) if mark in _NUMBERS)
+        if sort == "decimal" and mark == "." and _decimal(written) is not None:
+            return values.encode(written)
         if not _NUMBERS[mark].fullmatch(cell):
             raise ValueError(f"{cell[:40]!r} in the column {self._name!r} is no number")
         digits = re.sub(_GROUP.format(",."[mark == ","]), "", cell).replace(",", ".").replace("\u2212", "-")

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -141,6 +142,8 @@ class Rows:
         respell: Callable[[bytes], bytes] = bytes
         if (declared := self._shape.types.get(name)) in MOMENTS:
             respell = self._moments[index].respeller(column, MOMENTS[declared])
+        elif declared == "decimal":
+            as_json = partial(cells.exactly, as_json)
         return cells.convert(column, lambda cell: (value := respell(as_json(cell))) and lead + value)
 
     def _body(self, members: str) -> bytes:

@@ -19,7 +19,7 @@ from chronograph.gateway.files.options import Options, option
 from chronograph.gateway.files.source import BadRow
 from chronograph.model import values
 from chronograph.model.times import MICROS_MAX, MICROS_MIN, to_datetime, to_micros
-from chronograph.wire.arrays import strings, to_numpy
+from chronograph.wire.arrays import from_numpy, strings, to_numpy
 from chronograph.wire.bulk import Numbers
 
 MOMENTS: dict[str | None, type[date]] = {"date-time": datetime, "date": date}
@@ -67,7 +67,8 @@ class Times:
             return self._stamps(column)
         if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
             if self._format is None or self._format in _NUMERIC:
-                return self._epoch(column.cast(pa.int64() if pa.types.is_integer(kind) else pa.float64(), safe=False))
+                wide = pa.int64() if pa.types.is_integer(kind) else pa.float64()
+                return self._counted(column.cast(wide, safe=False))
             column = column.cast(pa.string())
         if column.type != pa.string():
             raise BadRow(0, f"the time is of the type {kind}; use timestamps, numbers or text")
@@ -76,7 +77,7 @@ class Times:
     def _text(self, column: pa.Array) -> Numbers:
         first = column[0].as_py().strip()
         if self._format in _NUMERIC or self._counts(first):
-            return self._epoch(_numbers(column))
+            return self._counted(_numbers(column))
         if self._format is None:
             for zone in (None, "UTC"):
                 with suppress(pa.ArrowInvalid):
@@ -94,12 +95,17 @@ class Times:
             self._settle_order(column)
 
         def respell(cell: bytes) -> bytes:
-            if not cell or re.fullmatch(MISSING, text := str(values.decode(cell)).strip()):
+            if cell in (b"", b"null"):
+                return cell
+            if re.fullmatch(MISSING, text := str(values.decode(cell)).strip()):
                 return b""
-            with suppress(msgspec.ValidationError):
-                if getattr(msgspec.json.decode(cell, type=kind), "tzinfo", UTC) or self._zone is UTC:
+            try:
+                moment = msgspec.json.decode(cell, type=kind)
+            except msgspec.ValidationError:
+                moment = self._number(text) if self._counts(text) else self._parse(text)
+            else:
+                if not isinstance(moment, datetime) or moment.tzinfo or self._zone is UTC:
                     return cell
-            moment = self._number(text) if self._counts(text) else self._parse(text)
             if kind is date:
                 return values.encode(moment if moment.time() != time() else moment.date())
             return values.encode(moment if self._zone is UTC else to_datetime(self._localized(moment)))
@@ -111,9 +117,15 @@ class Times:
 
     def _number(self, text: str) -> datetime:
         try:
-            return to_datetime(int(self._epoch(_numbers(strings([text.encode()])))[0]))
+            moment = to_datetime(int(self._epoch(_numbers(strings([text.encode()])))[0]))
         except BadRow as bad:
             raise ValueError(str(bad)) from None
+        return moment.replace(tzinfo=None) if self._format == "excel" else moment
+
+    def _counted(self, column: pa.Array) -> Numbers:
+        """Unlike a count since 1970, a spreadsheet's day number has no zone."""
+        micros = self._epoch(column)
+        return self._stamps(from_numpy(micros).cast(pa.timestamp("us"))) if self._format == "excel" else micros
 
     def _each(self, column: pa.Array, read: Callable[[str], int]) -> Numbers:
         micros, codes = each_distinct(column, read)
