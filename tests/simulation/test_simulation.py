@@ -61,7 +61,7 @@ def forget_which_messages_are_handled(patch):
         parcel = PackedParcel(record.value()).unpack()
         if parcel.end <= inbox._admitted[parcel.source]:
             inbox._admit(Parcel(parcel.source, inbox._admitted[parcel.source], parcel.stamp, parcel.clock, parcel.rows))
-        receive(inbox, record)
+        return receive(inbox, record)
 
     patch.setattr(Inbox, "receive", receive)
 
