@@ -55,9 +55,12 @@ class Extras(msgspec.Struct, gc=False):
     fronts: dict[str, dict[str, None]] | None = None
     """The first keys of each table that a step has walked."""
 
+    def table(self, name: str) -> dict[str, bytes] | None:
+        return self.tables.get(name) if self.tables else None
+
     def keys_of(self, name: str) -> Iterator[str]:
         """A table's, in order. To find its first key, a dict passes over all that were deleted before it."""
-        table = self.tables.get(name, {}) if self.tables else {}
+        table = self.table(name) or {}
         if len(table) <= _FRONT_KEYS and not self.fronts:
             yield from table
             return

@@ -18,7 +18,7 @@ class TableDraft(MutableMapping[str, Any]):
     """The resting entries under this step's own. A value that was read is kept, since the step may change it."""
 
     def __init__(self, name: str, extras: Extras | None, read: values.Decode) -> None:
-        resting = extras.tables.get(name) if extras and extras.tables else None
+        resting = extras.table(name) if extras else None
         self.read = read
         self._name = name
         self._exists = resting is not None

@@ -122,7 +122,7 @@ class Site:
         extras, slot = self._v._cell.extras, self._slot(name)
         if slot in self._v.state:
             raise self._redeclared(name)
-        return extras.tables.get(slot) if extras and extras.tables else None
+        return extras.table(slot) if extras else None
 
     def _redeclared(self, name: str) -> InvalidValue:
         return InvalidValue(f"self.{name} had another type when {self.address} was written; give the field a new name")
