@@ -134,17 +134,19 @@ class Rows:
         return cells.convert(pc.binary_join_element_wise(start, *members, text("")), self._body)
 
     def _members(self, column: pa.Array, index: int, name: str) -> pa.Array:
+        as_json, lead = self._converter(column, index, self._shape.types.get(name)), b",%b:" % values.encode(name)
+        return cells.convert(column, lambda cell: (value := as_json(cell)) and lead + value)
+
+    def _converter(self, column: pa.Array, index: int, declared: str | None) -> Callable[[str], bytes]:
+        """From a cell to its JSON, which is empty for a missing value."""
         sort = self._source.cells
         as_json: Callable[[str], bytes] = (
             self._sorts[index].as_json if sort == "text" else cells.rewritten if sort == "json" else cells.typed_as_json
         )
-        lead = b",%b:" % values.encode(name)
-        respell: Callable[[bytes], bytes] = bytes
-        if (declared := self._shape.types.get(name)) in MOMENTS:
+        if declared in MOMENTS:
             respell = self._moments[index].respeller(column, MOMENTS[declared])
-        elif declared == "decimal":
-            as_json = partial(cells.exactly, as_json)
-        return cells.convert(column, lambda cell: (value := respell(as_json(cell))) and lead + value)
+            return lambda cell: respell(as_json(cell))
+        return partial(cells.exactly, as_json) if declared == "decimal" and sort != "text" else as_json
 
     def _body(self, members: str) -> bytes:
         if not members and self._options.key is None:
